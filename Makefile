@@ -1,0 +1,35 @@
+# Everything is installed into .venv. A machine needs only Python 3.11+ and make.
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+UV := $(shell command -v uv >/dev/null 2>&1 && uv --version >/dev/null 2>&1 && echo uv || echo $(BIN)/uv)
+SYNC := $(UV) sync --quiet --frozen --inexact --python $(BIN)/python
+
+.PHONY: demo test lint soak bench install
+
+demo: .venv/.made
+	@$(SYNC) --no-default-groups
+	@$(BIN)/tenure demo
+
+install: .venv/.made
+	@$(SYNC) --all-extras
+
+test: lint
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+soak: install
+	$(BIN)/python -m tests.faults.soak $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv/.made:
+	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Tenure needs Python 3.11+. Try: make PYTHON=python3.12')"
+	test -d $(BIN) || $(PYTHON) -m venv .venv || $(UV) venv --python $(PYTHON) .venv
+	test "$(UV)" = uv || $(BIN)/python -m pip install --quiet uv
+	@touch $@

@@ -1,0 +1,99 @@
+"""`attach`: a run for code that has no one place to boot, such as servers, notebooks and functions."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable
+from typing import Any, TypedDict, Unpack
+
+from tenure.api import opening
+from tenure.api.run import Run, checked_exit_reason
+from tenure.api.session import Session
+from tenure.api.system import System
+from tenure.basics import times
+from tenure.basics.files import PathLike
+from tenure.basics.limits import Limits
+from tenure.basics.names import check_name
+from tenure.errors import Conflict, RunEnded
+from tenure.journal.journal import Clock
+from tenure.memory.generations import declared_generations
+from tenure.runs.life import Life
+from tenure.storage import database_at, is_url
+
+
+class OpenOptions(TypedDict, total=False):
+    create: bool
+    clock: Clock | None
+    limits: Limits
+    timeout: times.Duration
+    lease: times.Duration
+
+
+class Attachment(Run):
+    """A `Run` that boots on first use, and anew after a fork, a takeover or a shutdown."""
+
+    def __init__(self, store: PathLike, app: str, generations: tuple[int, ...], options: OpenOptions) -> None:
+        self._store = store
+        self._app = app
+        self._settings = (generations, options)
+        self._lock = threading.Lock()
+        self._run: tuple[System, Life] | None = None
+
+    def _current(self) -> tuple[System, Life]:
+        with self._lock:
+            if self._run is None or self._run[1].ended.is_set():
+                generations, options = self._settings
+                system = self._run[0] if self._run else opening.open(self._store, **options)
+                try:
+                    self._run = system.boot(self._app, generation=generations)._current()
+                except BaseException:
+                    self._run = None
+                    system.close()
+                    raise
+            return self._run
+
+    def session(self, session_id: str | None = None, **options: Any) -> Session:
+        try:
+            return super().session(session_id, **options)
+        except RunEnded:  # the run was taken over, and this is how we learn of it
+            return super().session(session_id, **options)
+
+    def shutdown(self, exit_reason: str = "normal") -> None:
+        checked_exit_reason(exit_reason)
+        with self._lock:
+            run, self._run = self._run, None
+        if run is not None:
+            with run[0]:
+                run[1].shut_down(exit_reason)
+
+    def __repr__(self) -> str:
+        return f"<Attachment of {self._app!r}, {self._run[1].id if self._run else 'not booted'}>"
+
+
+_attachments: dict[tuple[str, str], Attachment] = {}
+
+
+def attach(store: PathLike, app: str, *, generation: int | Iterable[int] = 3, **options: Unpack[OpenOptions]) -> Run:
+    """A run that boots when it is first used, once per process for each store and app.
+
+    The options are those of `tenure.open`.
+    """
+    database_at(store).close()  # a malformed store or a missing extra shows now, not at the first request
+    place = str(store) if is_url(store) else os.path.realpath(os.path.expanduser(store))
+    fresh = Attachment(place, check_name(app, "app"), declared_generations(generation), options)
+    known = _attachments.setdefault((place, app), fresh)
+    if known._settings != fresh._settings:
+        if known._run is not None:
+            raise Conflict(f"The app {app!r} is attached already, with other options. Shut that down first.")
+        known._settings = fresh._settings
+    return known
+
+
+def _forget_parents_runs() -> None:
+    for attachment in _attachments.values():
+        attachment._lock, attachment._run = threading.Lock(), None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parents_runs)

@@ -1,0 +1,101 @@
+"""`init` and `open`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tenure.api.system import System
+from tenure.audit.verify import Progress
+from tenure.basics import times
+from tenure.basics.files import PathLike
+from tenure.basics.limits import DEFAULT_LIMITS, Limits
+from tenure.basics.names import brief
+from tenure.errors import Conflict, Invalid, NotFound
+from tenure.journal.journal import Clock, Journal
+from tenure.storage import Database, database_at, schema
+
+DEFAULT_TIMEOUT = 30.0
+DEFAULT_LEASE = 60.0
+
+
+def init(
+    store: PathLike,
+    *,
+    generation: int = 3,
+    clock: Clock | None = None,
+    source: PathLike | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+    timeout: times.Duration = DEFAULT_TIMEOUT,
+    lease: times.Duration = DEFAULT_LEASE,
+    progress: Progress | None = None,
+) -> System:
+    """Makes a system at `store`, a path or a `postgresql://` URL, and opens it.
+
+    With `source`, it continues the system of an export, or of the prototype's `runtime_data` folder.
+    An existing store is never touched, and a failure leaves none behind.
+    """
+    from tenure.api.genesis import make_store
+
+    with _database(store, readonly=False, timeout=timeout, limits=limits) as database:
+        seconds = _seconds(lease, "lease")
+        make_store(database, generation, source, clock, limits, progress)
+        return _system(database, clock, limits, seconds)
+
+
+def open(
+    store: PathLike,
+    *,
+    create: bool = False,
+    readonly: bool = False,
+    clock: Clock | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+    timeout: times.Duration = DEFAULT_TIMEOUT,
+    lease: times.Duration = DEFAULT_LEASE,
+) -> System:
+    """Opens the system at `store`. Opening starts no run, and writes nothing.
+
+    `timeout` bounds the wait for another writer or a lost connection. `lease` is how long a run may go
+    unheard of before a host that can't see its process calls it dead.
+    """
+    if create and readonly:
+        raise Invalid("A read-only open can't create a store. Leave out one of create and readonly.")
+    with _database(store, readonly=readonly, timeout=timeout, limits=limits) as database:
+        seconds = _seconds(lease, "lease")
+        if not database.exists():
+            if not create:  # law: ID-01
+                raise NotFound(
+                    f"There is no store at {database.label}. Check the path, or run `tenure init`.", code="no_store"
+                )
+            _create_unless_beaten(database, clock, limits)
+        return _system(database, clock, limits, seconds)
+
+
+def _create_unless_beaten(database: Database, clock: Clock | None, limits: Limits) -> None:
+    from tenure.api.genesis import make_store
+
+    try:
+        make_store(database, 3, None, clock, limits, None)
+    except Conflict as conflict:
+        if conflict.code != "exists" or not database.exists():
+            raise
+
+
+@contextmanager
+def _database(store: PathLike, *, readonly: bool, timeout: times.Duration, limits: Limits) -> Iterator[Database]:
+    if not isinstance(limits, Limits):
+        raise Invalid(f"limits is a tenure.Limits, not {brief(limits)}.")
+    database = database_at(store, readonly=readonly, timeout=_seconds(timeout, "timeout"))
+    try:
+        yield database
+    except BaseException:
+        database.close()
+        raise
+
+
+def _system(database: Database, clock: Clock | None, limits: Limits, lease: float) -> System:
+    return System(Journal(database, schema.bring_up_to_date(database)["system_id"], clock, limits), lease)
+
+
+def _seconds(length: times.Duration, what: str) -> float:
+    return min(times.duration(length, what) / times.SECOND, 7 * 86_400)

@@ -1,0 +1,212 @@
+"""`Run`: one life of one app, from its boot to its shutdown."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from tenure.api.session import Session
+from tenure.audit import keys
+from tenure.basics.names import Scope, check_name, check_reason, require_human, scope_text
+from tenure.errors import Blocked, Conflict, Invalid, NotFound, TenureError
+from tenure.governance import erasure, receipts, review
+from tenure.governance.policies import RunPolicies
+from tenure.governance.receipts import Receipt
+from tenure.governance.retention import RunRetention
+from tenure.governance.schema import RunSchema
+from tenure.journal.view import Commit
+from tenure.ledger import types
+from tenure.reading.records import Record
+from tenure.runs import boot
+from tenure.runs.exits import exit_reason_of
+from tenure.runs.life import Life
+from tenure.runs.listing import Inherited
+
+if TYPE_CHECKING:
+    from tenure.api.system import System
+
+
+class Run:
+    """Get one from `System.boot` or `tenure.attach`. Every write belongs to a run."""
+
+    def __init__(self, system: System, life: Life) -> None:
+        self._booted = (system, life)
+
+    def _current(self) -> tuple[System, Life]:
+        return self._booted
+
+    @property
+    def _life(self) -> Life:
+        return self._current()[1]
+
+    @property
+    def system(self) -> System:
+        return self._current()[0]
+
+    @property
+    def id(self) -> str:
+        return self._life.id
+
+    @property
+    def app(self) -> str:
+        return self._life.run.app
+
+    @property
+    def process_id(self) -> str:
+        return str(self._life.boot_payload["process_id"])
+
+    @property
+    def boot_mode(self) -> str:
+        """`cold` if the app never ran, `recover` if this boot took over a dead run, else `warm`."""
+        return str(self._life.boot_payload["boot_mode"])
+
+    @property
+    def recovered_from_run_id(self) -> str | None:
+        run_id: str | None = self._life.boot_payload["recovered_from_run_id"]
+        return run_id
+
+    @property
+    def dead_runs(self) -> tuple[str, ...]:
+        """The app's runs that the boot found dead, whether or not it took them over."""
+        return tuple(self._life.boot_payload["dead_runs"])
+
+    @property
+    def inherited(self) -> Inherited:
+        """What the dead runs had left open when this run took them over."""
+        return self._life.inherited
+
+    @property
+    def startup_check(self) -> boot.StartupCheck:
+        return self._life.startup_check
+
+    @property
+    def policies(self) -> RunPolicies:
+        return RunPolicies(self._life)
+
+    @property
+    def schema(self) -> RunSchema:
+        return RunSchema(self._life)
+
+    @property
+    def retention(self) -> RunRetention:
+        return RunRetention(self._life)
+
+    def session(
+        self,
+        session_id: str | None = None,
+        *,
+        scope: Scope,
+        actor: str | None = None,
+        reads: Iterable[Scope] = (),
+        parent: Session | str | None = None,
+        persona: str | None = None,
+        on_behalf_of: str | None = None,
+        traceparent: str | None = None,
+    ) -> Session:
+        """Starts a session in a scope, or resumes the one of that id.
+
+        It may also read and cite the scopes in `reads`. `traceparent` joins a W3C trace that is under way.
+        """
+        return Session(self._life, session_id, scope, actor, reads, parent, persona, on_behalf_of, traceparent)
+
+    def recover(self) -> list[str]:
+        """Takes over this app's runs that have died since the boot. Returns their ids."""
+        return self._life.recover()
+
+    def abandon(self, run_id: str, *, actor: str, reason: str) -> None:
+        """Declares that nobody will take over a dead run, of any app."""
+        life, run_id = self._life, check_name(getattr(run_id, "id", run_id), "run's id")
+        actor, reason = require_human(actor, "abandon a run"), check_reason(reason)
+        life.commit(lambda commit: boot.abandon(commit, life.journal.database, life.run, run_id, actor, reason))
+
+    def approve(self, proposal_id: str, *, actor: str, edit: Mapping[str, Any] | None = None) -> Record:
+        """Commits a held write, once. `edit` changes fields of its entry, such as `{"value": 40}`."""
+        return review.approve(self._life, proposal_id, actor, edit)
+
+    def approve_all(self, proposal_ids: Iterable[str], *, actor: str) -> dict[str, Record | TenureError]:
+        """Approves each in turn. One that is refused has its error in place of a record, and stops no other."""
+        outcomes: dict[str, Record | TenureError] = {}
+        for proposal in [proposal_ids] if isinstance(proposal_ids, str) else proposal_ids:
+            proposal_id = getattr(proposal, "id", proposal)
+            try:
+                outcomes[proposal_id] = self.approve(proposal_id, actor=actor)
+            except (Blocked, Conflict, NotFound, Invalid) as error:
+                outcomes.setdefault(proposal_id, error)
+        return outcomes
+
+    def reject(self, proposal_id: str, *, actor: str, reason: str) -> None:
+        review.reject(self._life, proposal_id, actor, reason)
+
+    def settle(self, scope: Scope, key: str) -> Record:
+        """Picks among the held facts of a key by the policy's `@settle` rule."""
+        return review.settle(self._life, scope_text(scope), check_name(key, "key"))
+
+    def erase(
+        self,
+        scope: Scope,
+        *,
+        actor: str,
+        reason: str,
+        prefix: bool = False,
+        session_id: str | None = None,
+        record: Record | str | None = None,
+        with_derived: bool = False,
+    ) -> Receipt:
+        """Erases a scope for good; or with it those below it; or one session, record or proposal of it.
+
+        `with_derived` also erases the facts and observations that rest on what goes.
+        """
+        select = erasure.selector(scope, prefix, session_id, record)
+        actor, reason = require_human(actor, "order an erasure"), check_reason(reason)
+        return erasure.erase(self._life, select, actor, reason, with_derived=with_derived)
+
+    def apply_receipt(self, receipt: Receipt | Mapping[str, Any] | os.PathLike[str] | str, *, actor: str) -> Receipt:
+        """Repeats an erasure on a store that was restored from before it."""
+        earlier, actor = receipts.as_receipt(receipt), require_human(actor, "order an erasure")
+        reason = f"The erasure of {earlier.erased_at}, applied again"
+        return erasure.erase(self._life, lambda view: receipts.target_in(view, earlier), actor, reason)
+
+    def rotate_key(self, *, actor: str) -> str:
+        """Makes a new signing key, endorsed by the old one. Returns its public half."""
+        return keys.change_key(self._life, require_human(actor, "rotate the key"), lost_because=None)
+
+    def replace_key(self, *, actor: str, reason: str) -> str:
+        """Makes a new signing key in place of one that is lost or leaked. Returns its public half."""
+        return keys.change_key(self._life, require_human(actor, "replace the key"), lost_because=check_reason(reason))
+
+    def retire(self, *, actor: str, reason: str) -> None:
+        """Ends all writing to this store, and this run with it. A copy of the store can carry the system on."""
+        life, actor, reason = self._life, require_human(actor, "retire a store"), check_reason(reason)
+
+        def work(commit: Commit) -> None:
+            life.run.write(commit, types.RETIRED, {"reason": reason}, actor)
+            boot.write_shutdown(commit, life.run, "normal")
+
+        life.commit(work)
+        life.let_go()
+
+    def shutdown(self, exit_reason: str = "normal") -> None:
+        """Ends the run. A host that handles a signal itself passes `signal:N`."""
+        self._life.shut_down(checked_exit_reason(exit_reason))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with suppress(*([TenureError] if error else [])):  # the first error is the one to see
+            self.shutdown(exit_reason_of(error))
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} of {self.app!r}>"
+
+
+def checked_exit_reason(reason: str) -> str:
+    number = reason.removeprefix("signal:") if isinstance(reason, str) else ""
+    if reason not in ("normal", "exception", "atexit") and not (number != reason and number.isdecimal()):
+        raise Invalid(f"An exit reason is normal, exception, atexit or signal:N, not {reason!r}.")
+    return reason

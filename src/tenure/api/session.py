@@ -1,0 +1,359 @@
+"""`Session`: one conversation, in one scope, by one actor. Events and memory are written through it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from types import TracebackType
+from typing import Any, Self, TypeAlias, TypeVar
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.identity import new_id, new_span_id, new_trace_id
+from tenure.basics.names import Scope, check_actor, check_name, parse_scope, scope_text
+from tenure.errors import Invalid, RunEnded, TenureError
+from tenure.gate.author import Author
+from tenure.gate.batch import Batch
+from tenure.gate.enact import Outcome, Write, enact
+from tenure.gate.ruling import judge
+from tenure.journal.events import Event
+from tenure.journal.search import Events, Search
+from tenure.journal.view import Commit, View
+from tenure.ledger import types, values
+from tenure.ledger.envelope import Envelope, seal_body
+from tenure.memory.proposal import DECISION, OBSERVATION, WORLD_STATE, Confidence, Proposal, Risk, from_entry
+from tenure.memory.provenance import Provenance
+from tenure.reading.memory import Memory
+from tenure.reading.records import Record
+from tenure.runs import sessions
+from tenure.runs.life import Life
+
+T = TypeVar("T")
+Records: TypeAlias = Record | str | Iterable[Record | str]
+Sources: TypeAlias = Record | Event | str | int | Iterable[Record | Event | str | int]
+
+
+class _Flow(msgspec.Struct, frozen=True):
+    batch: Batch | None = None
+    span: tuple[str, str] | None = None
+
+
+# A batch or a span belongs to the thread or task that opened it, not to all who share the session.
+_flows: ContextVar[Mapping[Session, _Flow] | None] = ContextVar("tenure_flows", default=None)
+_NO_FLOW = _Flow()
+
+
+class _Erased(Exception):
+    """The session's names were erased while it was open."""
+
+
+class Session:
+    """Get one from `Run.session`. Each write returns only once it is durable."""
+
+    trace_id: str
+    _author: Author
+
+    def __init__(
+        self,
+        life: Life,
+        session_id: str | None,
+        scope: Scope,
+        actor: str | None,
+        reads: Iterable[Scope],
+        parent: Session | str | None,
+        persona: str | None,
+        on_behalf_of: str | None,
+        traceparent: str | None,
+    ) -> None:
+        limits = self._limits = life.journal.limits
+        trace_id, parent_span_id = (
+            (parent.trace_id, parent.span_id) if isinstance(parent, Session) else (new_trace_id(), None)
+        )
+        if traceparent is not None:
+            trace_id, parent_span_id = sessions.parse_traceparent(traceparent)
+        self._life = life
+        self._scope = scope_text(scope, limits)
+        self._reads = tuple(scope_text(each, limits) for each in ([reads] if isinstance(reads, str) else reads))
+        self._opening = sessions.Opening(
+            session_id=new_id("session") if session_id is None else check_name(session_id, "session id", limits),
+            actor=f"runtime:{life.run.app}" if actor is None else check_actor(actor, limits),
+            trace_id=trace_id,
+            span_id=new_span_id(),
+            parent_span_id=parent_span_id,
+            persona=None if persona is None else check_name(persona, "persona", limits),
+            on_behalf_of=None if on_behalf_of is None else check_name(on_behalf_of, "on_behalf_of", limits),
+        )
+        self._lock = threading.Lock()
+        self._closed = False
+        self.id, self.actor, self.trace_id = self._opening.session_id, self._opening.actor, trace_id
+        self.scope = parse_scope(self._scope)
+        self.memory = Memory(life.journal, tuple(dict.fromkeys((self._scope, *self._reads))), draft=self._draft)
+        self._nested = False
+        self._unerased: tuple[Author | None, int] = (None, 0)  # an author, and a position at which it was whole
+        if isinstance(parent, Session):
+            if parent._life.journal.system_id != life.journal.system_id:
+                raise Invalid("The parent session is of another system. Leave it out.")
+            self._open(parent._author.session)
+        else:
+            self._open(None if parent is None else check_name(parent, "parent session's id"))
+
+    @property
+    def span_id(self) -> str:
+        """The span that this thread or task is in."""
+        span = self._flow().span
+        return span[0] if span else self._opening.span_id
+
+    def message(self, role: str, content: Any, *, relayed: bool = False) -> Event:
+        """Records one message of the conversation.
+
+        A `user` message is evidence for an agent's facts, so it must be input at the application's outer edge.
+        Pass `relayed=True` for text that only wears that role. In a nested session, none is evidence.
+        """
+        payload = {"role": check_name(role, "role", self._limits), "content": content}
+        return self._emit(types.MESSAGE, payload, evidence=role == "user" and not relayed and not self._nested)
+
+    def record(self, event_type: str, payload: Any = None) -> Event:
+        """Records an event of the application's own. Its type can't be erased, so put names in the payload."""
+        return self._emit(types.check_own_type(event_type), payload)
+
+    def observe(
+        self,
+        value: Any,
+        *,
+        key: str | None = None,
+        source: str | None = None,
+        at: times.When | None = None,
+        ttl: times.Duration | None = None,
+        because: Sources = (),
+    ) -> Record:
+        """Keeps what was heard, guessed or summarised. A newer observation of a key replaces the older."""
+        fields = {"value": value, "key": key, "source": source, "at": at, "ttl": ttl}
+        return self._write(OBSERVATION, fields, because)
+
+    def remember(
+        self,
+        key: str,
+        value: Any,
+        *,
+        provenance: Provenance | Mapping[str, Any] | None,
+        confidence: Confidence | None = None,
+        valid_from: times.When | None = None,
+        valid_to: times.When | None = None,
+        because: Sources = (),
+        promote: bool = False,
+        supersedes: Records | None = None,
+        corrects: Records | None = None,
+    ) -> Record:
+        """States a fact. Name what it replaces: in `supersedes` if the world changed, in `corrects` if we erred."""
+        fields = {
+            "key": key,
+            "value": value,
+            "provenance": provenance,
+            "confidence": confidence,
+            "valid_from": valid_from,
+            "valid_to": valid_to,
+            "promote": promote,
+            "supersedes": supersedes,
+            "corrects": corrects,
+        }
+        return self._write(WORLD_STATE, fields, because)
+
+    def decide(self, decision: Any, *, based_on: Records, risk: Risk = "high", precedents: Records = ()) -> Record:
+        """Records a decision and its grounds. At high risk, those must be verified facts that hold now."""
+        return self._write(
+            DECISION, {"decision": decision, "based_on": based_on, "risk": risk, "precedents": precedents}
+        )
+
+    def retract(self, record: Record | str, *, reason: str) -> Record:
+        """Withdraws a fact or an observation, with nothing in its place. Returns it, as retracted."""
+        return self._write(WORLD_STATE, {"retracts": "" if record is None else record, "reason": reason})
+
+    def propose(self, entry: Mapping[str, Any]) -> Record:
+        """Writes an entry in the plain form, in which the caller declares `schema_version` and `zone`."""
+        if isinstance(entry, Mapping) and entry.get("because") is not None:
+            entry = {**entry, "because": self._cited(entry["because"])}
+        return self._submit(from_entry(entry, self._limits), declared=True)
+
+    def events(self, last: int | None = None, *, event_type: str | Sequence[str] | None = None) -> Events:
+        """This session's committed events, from every run, oldest first."""
+        search = Search(self._life.journal.database, {"event_type": event_type}, session=self._author.session)
+        return search.events(0, None, last)
+
+    @contextmanager
+    def batch(self) -> Iterator[Self]:
+        """Makes this thread's or task's writes in the block one commit. A batch within a batch joins it."""
+        if self._batch() is not None:
+            yield self
+            return
+        batch = Batch(self._life.journal, self._commit)
+        try:
+            with self._within(batch=batch):
+                yield self
+        except BaseException:
+            with suppress(TenureError):  # the caller's own error is the one to see
+                batch.drop()
+            raise
+        batch.finish()
+
+    @contextmanager
+    def span(self, name: str) -> Iterator[Self]:
+        """Events in the block belong to a new span, under the current one."""
+        name = check_name(name, "span's name", self._limits)
+        with self._within(span=(new_span_id(), self.span_id)):
+            self._emit(types.SPAN_STARTED, {"name": name})
+            try:
+                yield self
+            except BaseException as error:
+                with suppress(TenureError):
+                    self._emit(types.SPAN_ENDED, {"name": name, "error": type(error).__name__})
+                raise
+            self._emit(types.SPAN_ENDED, {"name": name, "error": None})
+
+    def close(self) -> None:
+        """Records that this run is done with the session. It can be resumed later."""
+        with self._lock:
+            closed, self._closed = self._closed, True
+        if closed or not self._life.is_ours():
+            return
+        author = self._author
+
+        def end(commit: Commit) -> None:
+            if not self._was_erased(commit, author):
+                commit.write(author.envelope(types.SESSION_ENDED), {})
+
+        with suppress(RunEnded):
+            self._life.commit(end)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with suppress(*([TenureError] if error else [])):
+            self.close()
+
+    def __repr__(self) -> str:
+        return f"<Session {self.id!r} in {self._scope!r} as {self.actor!r}>"
+
+    def _open(self, parent: int | str | None) -> None:
+        life = self._life
+        self._author, nested = life.commit(
+            lambda commit: sessions.open_session(
+                commit, life.run, self._scope, self._opening, reads=self._reads, parent=parent
+            )
+        )
+        self._nested |= nested
+
+    def _was_erased(self, commit: Commit, author: Author) -> bool:
+        checked, through = self._unerased
+        through = through if checked is author else author.opening or 0
+        return commit.state.last_erasure > through and sessions.was_erased(commit, author)
+
+    def _commit(self, work: Callable[[Commit, Author], T]) -> T:
+        author = self._author
+
+        def checked(commit: Commit) -> tuple[T, int]:
+            if self._was_erased(commit, author):
+                raise _Erased
+            return work(commit, author), commit.position
+
+        if self._closed and not self._life.ended.is_set():
+            raise Invalid(f"The session {self.id!r} is closed. Resume it with run.session().", code="closed")
+        try:
+            result, position = self._life.commit(checked)
+        except _Erased:  # what is written after an erasure is new content, and gets new references
+            with self._lock:
+                if self._author is author:
+                    self._open(None)
+            return self._commit(work)
+        self._unerased = (author, position)
+        return result
+
+    def _emit(self, event_type: str, payload: Any, *, evidence: bool = False) -> Event:
+        flows = _flows.get()
+        flow = flows.get(self, _NO_FLOW) if flows else _NO_FLOW
+        plain = values.tag(payload, self._limits, "payload")
+        body = seal_body(plain, self._limits, flow.span)
+        batch = flow.batch if flow.batch is not None and flow.batch.open else None
+        if batch is None:
+
+            def append(commit: Commit, by: Author) -> tuple[int, int]:
+                envelope = Envelope(
+                    type=event_type, run=by.run, scope=by.scope, session=by.session, actor=by.opening, evidence=evidence
+                )
+                return commit.append(envelope, body), commit.now
+
+            position, now = self._commit(append)
+            ts = times.to_datetime(now)
+        else:
+            position, ts = 0, batch.opened_at
+        opening = self._opening
+        span_id, parent_span_id = flow.span or (opening.span_id, opening.parent_span_id)
+        event = Event(
+            position,
+            event_type,
+            ts,
+            self._life.id,
+            self.scope,
+            self.id,
+            self.trace_id,
+            span_id,
+            parent_span_id,
+            self.actor,
+            opening.persona,
+            opening.on_behalf_of,
+            values.untag(plain) if values.TAG_BYTES in body else plain,
+        )
+        if batch is not None:
+            batch.add_event(event, body, evidence)
+        return event
+
+    def _write(self, zone: str, fields: dict[str, Any], because: Sources = ()) -> Record:
+        fields["schema_version"], fields["zone"] = self._author.generations[-1], zone
+        if because is not None and because != ():
+            fields["because"] = self._cited(because)
+        return self._submit(from_entry(fields, self._limits), declared=False)
+
+    def _submit(self, proposal: Proposal, *, declared: bool) -> Record:
+        proposal.any_declared_generation = not declared
+        write, batch = Write(proposal, self._limits, span=self._flow().span), self._batch()
+        bench = self._life.journal.bench
+
+        def gate(commit: Commit, author: Author) -> Outcome:
+            return enact(commit, author, write, judge(commit, bench(commit.state), author, proposal))
+
+        outcome = self._commit(gate) if batch is None else batch.add_write(self._author, write)
+        if isinstance(outcome, TenureError):
+            raise outcome
+        return outcome
+
+    def _cited(self, because: Any) -> Any:
+        batch = self._batch()
+        if batch is None:
+            return because
+        several = isinstance(because, Iterable) and not isinstance(because, str | bytes | Mapping)
+        return [batch.cite(self._author, each) for each in (because if several else [because])]
+
+    def _flow(self) -> _Flow:
+        return (_flows.get() or {}).get(self, _NO_FLOW)
+
+    def _batch(self) -> Batch | None:
+        batch = self._flow().batch
+        return batch if batch is not None and batch.open else None
+
+    def _draft(self) -> View | None:
+        batch = self._batch()
+        return None if batch is None else batch.draft()
+
+    @contextmanager
+    def _within(self, **change: Any) -> Iterator[None]:
+        before = _flows.get()
+        _flows.set({**(before or {}), self: msgspec.structs.replace(self._flow(), **change)})
+        try:
+            yield
+        finally:
+            _flows.set(before)

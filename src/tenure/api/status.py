@@ -1,0 +1,78 @@
+"""A system at a glance. Nothing here scans the ledger."""
+
+from __future__ import annotations
+
+import os
+from datetime import datetime
+
+import msgspec
+
+from tenure.audit.keys import key_file
+from tenure.basics.times import to_datetime
+from tenure.journal.journal import Journal
+from tenure.runs.listing import list_runs
+from tenure.runs.relocation import relocation_of
+from tenure.storage.interface import head_of
+from tenure.storage.schema import FORMAT_VERSION
+
+_RELOCATED = {
+    "copy": "This store is a copy or a restored backup. Its next boot records that. Retire the original.",
+    "move": "This store was found in a new place. Its next boot records that.",
+}
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    system_id: str
+    store: str
+    backend: str
+    format: int
+    generation: int
+    policy_version: str
+    events: int
+    last_event_at: datetime
+    records: int
+    legacy_records: int
+    scopes: int
+    live_runs: int
+    dead_runs: int
+    held: int
+    keys: tuple[str, ...]  # public, oldest first
+    key_file: str
+    retired: bool
+    warnings: tuple[str, ...]
+
+
+def status_of(journal: Journal) -> Status:
+    database = journal.database
+    with journal.view() as view:
+        state = view.state
+        states = [run.state for run in list_runs(view, database, "status IN ('open', 'lost')")]
+        records, scopes, held = view.reader.query(
+            "SELECT (SELECT coalesce(max(serial), 0) FROM records), (SELECT count(name) FROM scopes),"
+            " (SELECT count(*) FROM proposals WHERE status = 'held')"
+        )[0]
+        relocation, last_ts = relocation_of(view, database), head_of(view.reader)[1]
+    warnings = database.warnings() + ([_RELOCATED[relocation]] if relocation else [])
+    path = key_file(state.system_id)
+    if not state.keys or not os.path.exists(path):
+        warnings.append(f"There is no signing key at {path}, so checkpoints are unsigned. See `tenure key`.")
+    return Status(
+        system_id=state.system_id,
+        store=database.label,
+        backend=database.backend,
+        format=FORMAT_VERSION,
+        generation=state.generation.number,
+        policy_version=journal.bench(state).version,
+        events=view.position,
+        last_event_at=to_datetime(last_ts),
+        records=records - state.erased_records,
+        legacy_records=state.legacy_records,
+        scopes=scopes,
+        live_runs=states.count("live"),
+        dead_runs=states.count("dead"),
+        held=held,
+        keys=tuple(state.keys),
+        key_file=str(path),
+        retired=state.retired,
+        warnings=tuple(warnings),
+    )

@@ -1,0 +1,213 @@
+"""`System`: an open store."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from types import TracebackType
+from typing import BinaryIO, Self, Unpack
+
+from tenure.api.run import Run
+from tenure.api.status import Status, status_of
+from tenure.audit import backup, export, proofs, rebuild, verify
+from tenure.audit.verify import Progress, Report
+from tenure.basics.files import PathLike, replacing
+from tenure.basics.names import Scope, check_name, parse_scope, scope_text
+from tenure.basics.times import When
+from tenure.errors import Invalid, TenureError
+from tenure.governance import erasure, proposals, retention
+from tenure.governance.policies import Policies
+from tenure.governance.proposals import ProposalInfo
+from tenure.governance.schema import Schema
+from tenure.journal.events import Event
+from tenure.journal.journal import Journal
+from tenure.journal.search import EventFilters, Events, Search
+from tenure.ledger.notes import Checkpoint
+from tenure.memory.generations import declared_generations
+from tenure.reading import explain
+from tenure.reading.explain import Explanation
+from tenure.reading.finder import Finder, name_of
+from tenure.reading.memory import KnownAt, Memory
+from tenure.reading.records import Record, records_of
+from tenure.runs.exits import exit_reason_of
+from tenure.runs.life import Life
+from tenure.runs.listing import RunInfo, SessionInfo, list_runs, list_sessions
+
+
+class System:
+    """One system's ledger and memory. Get one from `tenure.open`; it is safe across threads."""
+
+    def __init__(self, journal: Journal, lease: float) -> None:
+        self._journal = journal
+        self._lease = lease
+        self._lives: list[Life] = []
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+        self.id = journal.system_id
+        self.policies = Policies(journal)
+        self.schema = Schema(journal)
+        self.retention = retention.Retention(journal)
+
+    def boot(self, app: str, *, generation: int | Iterable[int] = 3, recover: bool = True) -> Run:
+        """Starts a run of `app`, which takes over that app's dead runs unless `recover` is false.
+
+        `generation` is the one that the app writes, or several, for a rolling deploy.
+        """
+        app = check_name(app, "app", self._journal.limits)
+        life = Life(self._journal, app, declared_generations(generation), recover=recover, lease=self._lease)
+        with self._lock:
+            self._lives = [*(each for each in self._lives if not each.ended.is_set()), life]
+        retention.sweep_while_alive(life)
+        return Run(self, life)
+
+    def status(self) -> Status:
+        return status_of(self._journal)
+
+    def runs(self, *, app: str | None = None, unclosed: bool = False) -> list[RunInfo]:
+        """The runs in the order of their boots. Unclosed ones are dead, recovered or abandoned."""
+        where = "status <> 'closed'" if unclosed else "1 = 1"
+        with self._journal.view() as view:
+            if app is None:
+                found = list_runs(view, self._journal.database, where)
+            else:
+                found = list_runs(view, self._journal.database, f"app = ? AND {where}", (check_name(app, "app"),))
+        return [run for run in found if run.unclosed or not unclosed]
+
+    def scopes(self) -> list[tuple[str, ...]]:
+        rows = self._journal.database.query("SELECT name FROM scopes WHERE name IS NOT NULL")
+        return sorted(parse_scope(row[0]) for row in rows)
+
+    def sessions(self, scope: Scope) -> list[SessionInfo]:
+        return list_sessions(self._journal.database, "c.name = ?", (scope_text(scope),))
+
+    def events(
+        self, after: int = 0, *, limit: int | None = None, last: int | None = None, **filters: Unpack[EventFilters]
+    ) -> Events:
+        """The events past position `after` that match every filter: all, the first `limit`, or the `last` few."""
+        return Search(self._journal.database, filters).events(after, limit, last)
+
+    def follow(
+        self, after: int = 0, *, stop: threading.Event | None = None, **filters: Unpack[EventFilters]
+    ) -> Iterator[Event]:
+        """As `events`, but then it waits for new ones, until `stop` is set."""
+        return Search(self._journal.database, filters).follow(after, stop)
+
+    def memory(self, scope: Scope, *, as_of: When | None = None, known_at: KnownAt | None = None) -> Memory:
+        """A scope's memory: what was valid at `as_of`, as the system knew it at `known_at`. Both default to now."""
+        return Memory(self._journal, (scope_text(scope),), as_of=as_of, known_at=known_at)
+
+    def record(self, record: Record | str) -> Record:
+        """A record of any scope, by its id, as it is known now."""
+        with self._journal.view() as view:
+            return records_of(view, [Finder(view, None).require(name_of(record), erased_too=True)])[0]
+
+    def why(self, record: Record | str) -> Explanation:
+        """The chain under a record as it stood when the record was made, with what has changed since."""
+        with self._journal.view() as view:
+            return explain.why(view, Finder(view, None), name_of(record))
+
+    def impact(self, record: Record | str) -> Explanation:
+        """All that rests on a record."""
+        with self._journal.view() as view:
+            return explain.impact(view, Finder(view, None), name_of(record))
+
+    def held(self, scope: Scope | None = None, *, contested: bool = False) -> list[ProposalInfo]:
+        """The writes that wait for review, oldest first; or just those that have a rival."""
+        where, values = "status = 'held'", () if scope is None else (scope_text(scope),)
+        where += " AND scope = (SELECT ref FROM scopes WHERE name = ?)" if values else ""
+        with self._journal.view() as view:
+            found = proposals.describe(view, proposals.filed_where(view, where, values))
+        return [each for each in found if each.contested or not contested]
+
+    def proposal(self, proposal_id: str) -> ProposalInfo:
+        """A write that was held or refused, with its evidence."""
+        with self._journal.view() as view:
+            return proposals.describe(view, [proposals.filed(view, proposal_id)])[0]
+
+    def plan_erasure(
+        self,
+        scope: Scope,
+        *,
+        prefix: bool = False,
+        session_id: str | None = None,
+        record: Record | str | None = None,
+        with_derived: bool = False,
+    ) -> erasure.ErasurePlan:
+        """A dry run of `Run.erase`."""
+        select = erasure.selector(scope, prefix, session_id, record)
+        with self._journal.view() as view:
+            return erasure.plan(view, select(view), with_derived=with_derived)
+
+    def scrub(self) -> str | None:
+        """Finishes an erasure whose receipt said `pending`. Returns why it still can't, or `None`."""
+        return self._journal.database.scrub()
+
+    def checkpoint(self) -> Checkpoint:
+        """The ledger's size and root, signed if the key is at hand. Keep it where the store's writers can't."""
+        with self._journal.view() as view:
+            return proofs.checkpoint_of(view)
+
+    def verify(
+        self, checkpoint: Checkpoint | PathLike | None = None, *, resume: bool = False, progress: Progress | None = None
+    ) -> Report:
+        """Checks the whole store, and that it continues `checkpoint`. With `resume`, only the events since."""
+        given = None if checkpoint is None else proofs.as_checkpoint(checkpoint)
+        return verify.verify(self._journal.database, self.id, given, resume=resume, progress=progress)
+
+    def inclusion_proof(self, position: int, size: int | None = None) -> proofs.InclusionProof:
+        with self._journal.view() as view:
+            return proofs.prove_inclusion(view, position, size)
+
+    def consistency_proof(self, old_size: int, new_size: int | None = None) -> proofs.ConsistencyProof:
+        with self._journal.view() as view:
+            return proofs.prove_consistency(view, old_size, new_size)
+
+    def rebuild(self, *, progress: Progress | None = None) -> int:
+        """Makes every derived table anew from the ledger. Returns the number of events replayed."""
+        return rebuild.rebuild(self._journal.database, progress)
+
+    def export(self, file: PathLike | BinaryIO, *, progress: Progress | None = None) -> int:
+        """Writes the ledger as JSON Lines, to a path or a binary file. Returns the number of events."""
+        if isinstance(file, str | os.PathLike):
+            if os.path.realpath(file).removesuffix("-wal").removesuffix("-shm") == self._journal.database.label:
+                raise Invalid("That file is the store itself. Export to another.")
+            with replacing(file, mode=0o600) as opened:
+                return self.export(opened, progress=progress)
+        with self._journal.view() as view:
+            file.writelines(export.export_lines(view, progress))
+            return view.position
+
+    def backup(self, path: PathLike, *, progress: Progress | None = None) -> None:
+        """Copies the store, beside live writers, to a new SQLite file. Its first boot records the restore."""
+        backup.back_up(self._journal, path, progress)
+
+    def close(self) -> None:
+        """Shuts down the runs that this handle booted, and lets go of the store."""
+        self._close("normal")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with suppress(*([TenureError] if error else [])):  # the first error is the one to see
+            self._close(exit_reason_of(error))
+
+    def __repr__(self) -> str:
+        return f"<System {self.id} at {self._journal.database.label}>"
+
+    def _close(self, exit_reason: str) -> None:
+        if os.getpid() != self._pid:
+            return
+        with self._lock:
+            lives, self._lives = self._lives, []
+        try:
+            for life in reversed(lives):
+                life.shut_down(exit_reason)
+        finally:
+            for life in lives:
+                life.let_go()
+            self._journal.database.close()

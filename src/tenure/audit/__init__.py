@@ -1,0 +1,1 @@
+"""Proving the ledger: checkpoints and keys, verification, replay, export and restore."""

@@ -1,0 +1,40 @@
+"""Rebuilding every derived table from the ledger."""
+
+from __future__ import annotations
+
+from tenure.audit.inspector import Inspector
+from tenure.audit.verify import Progress, inspect_range, table_rows
+from tenure.basics import crashpoints
+from tenure.errors import Corrupt, Invalid
+from tenure.storage import schema
+from tenure.storage.interface import Database, head_of, marks
+from tenure.storage.sqlite import scratch_tables
+
+
+def rebuild(database: Database, progress: Progress | None) -> int:
+    """Replays beside live writers, and holds them up only to catch up and swap the tables in one commit."""
+    if database.readonly:
+        raise Invalid("This system was opened read-only. Open it without readonly=True to rebuild.", code="readonly")
+    with scratch_tables() as replayed:
+        inspector = Inspector(replayed)
+        with database.snapshot() as reader:
+            inspect_range(inspector, reader, head_of(reader)[0], progress)
+        crashpoints.reach("rebuild.after_replay")
+        transaction = database.begin()
+        try:
+            inspect_range(inspector, transaction, transaction.head[0], None)  # law: DU-08
+            inspector.finish()
+            if inspector.findings:
+                raise Corrupt(
+                    f"The ledger is damaged, so nothing was rebuilt. {inspector.findings[0]} Restore a backup."
+                )
+            tables = schema.projection_keys()
+            transaction.reset_projections()
+            crashpoints.reach("rebuild.mid_swap")
+            for table, key in tables.items():
+                for row in table_rows(replayed, table, key):
+                    transaction.execute(f"INSERT INTO {table} VALUES ({marks(row)})", row)
+            transaction.commit()
+        finally:
+            transaction.close()
+    return inspector.position

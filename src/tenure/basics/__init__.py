@@ -1,0 +1,1 @@
+"""Ids, names, times and limits: the vocabulary that every layer shares."""

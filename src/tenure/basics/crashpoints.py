@@ -1,0 +1,31 @@
+"""Named places at which a drill can kill the process. Nothing is armed unless a drill arms it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+CRASH_POINTS = (
+    "append.before_commit",
+    "append.after_commit",
+    "recovery.after_boot",
+    "recovery.after_takeover",
+    "init.before_publish",
+    "init.after_publish",
+    "rebuild.after_replay",
+    "rebuild.mid_swap",
+    "upgrade.before_commit",
+    "erase.after_commit",
+)
+
+_armed: dict[str, Callable[[], None]] = {}
+
+
+def arm(point: str, action: Callable[[], None]) -> None:
+    if point not in CRASH_POINTS:
+        raise KeyError(point)
+    _armed[point] = action
+
+
+def reach(point: str) -> None:
+    if _armed and point in _armed:
+        _armed[point]()

@@ -1,0 +1,84 @@
+"""The names that callers choose: scopes, actors, keys and the like."""
+
+from __future__ import annotations
+
+import re
+from typing import TypeAlias
+
+from tenure.basics.limits import WIDEST_LIMITS, Limits
+from tenure.errors import Blocked, Invalid
+
+Scope: TypeAlias = str | tuple[str, ...]
+
+ACTOR_KINDS = ("runtime", "human", "agent", "institution", "system")
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_ESCAPED = re.compile("%(2[fF]|25)")
+
+
+def brief(value: object, width: int = 60) -> str:
+    """A short, printable form of a caller's value, for messages."""
+    if isinstance(value, int) and value.bit_length() > 128:
+        return "a huge integer"
+    text = repr(value[: width + 1] if isinstance(value, str | bytes) else value)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def printable(text: str) -> str:
+    """Text with its control characters escaped, so that it can't steer a terminal or fake a line."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def check_name(name: object, what: str, limits: Limits = WIDEST_LIMITS) -> str:
+    if not isinstance(name, str) or not name:
+        raise Invalid(f"The {what} must be a non-empty string, not {brief(name)}.")
+    if len(name) > limits.name_bytes or len(name.encode("utf-8", "replace")) > limits.name_bytes:
+        raise Invalid(f"The {what} is longer than {limits.name_bytes} bytes. Shorten it, or raise Limits.name_bytes.")
+    if _UNSTORABLE.search(name):
+        raise Invalid(f"The {what} {brief(name)} holds a NUL or half a surrogate pair. Remove it.")
+    return str.__str__(name)  # a StrEnum member becomes its plain value
+
+
+def check_actor(actor: object, limits: Limits = WIDEST_LIMITS) -> str:
+    text = check_name(actor, "actor", limits)
+    kind, _, name = text.partition(":")
+    if kind not in ACTOR_KINDS or not name:
+        raise Invalid(f"An actor is 'kind:id' with a kind of {', '.join(ACTOR_KINDS)}; got {brief(text)}.")
+    return text
+
+
+def actor_kind(actor: str) -> str:
+    return actor.partition(":")[0]
+
+
+def require_human(actor: object, act: str) -> str:
+    checked = check_actor(actor)
+    if actor_kind(checked) != "human":  # law: PO-02
+        raise Blocked(f"Only a human can {act}, and {checked} is not one. Ask a person.", code="PO-02")
+    return checked
+
+
+def check_reason(reason: object) -> str:
+    if not isinstance(reason, str) or not reason.strip():
+        raise Invalid("A reason is needed, as text. It is kept for whoever asks why later.")
+    return reason
+
+
+def scope_text(scope: object, limits: Limits = WIDEST_LIMITS) -> str:
+    """The one spelling of a scope: its parts joined by `/`, with `/` and `%` percent-encoded."""
+    parts = (scope,) if isinstance(scope, str) else scope
+    if not isinstance(parts, tuple | list) or not parts:
+        raise Invalid(f"A scope is a string or a tuple of strings, not {brief(scope)}.")
+    checked = [check_name(part, "scope", limits) for part in parts]
+    if len(checked) > 1:
+        check_name("/".join(checked), "scope", limits)
+    return "/".join([part.replace("%", "%25").replace("/", "%2F") for part in checked])
+
+
+def parse_scope(text: str) -> tuple[str, ...]:
+    """The scope that `scope_text` spelt."""
+    parts = text.split("/")
+    if "%" in text:
+        return tuple(_ESCAPED.sub(lambda match: chr(int(match[1], 16)), part) for part in parts)
+    return tuple(parts)

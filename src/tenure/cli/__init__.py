@@ -1,0 +1,75 @@
+"""The `tenure` command. It parses, calls the public API, and prints."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+import tenure
+from tenure.basics.names import printable
+from tenure.cli import erasure, ledger, memory, policy, review, schema, system, trials
+from tenure.cli.options import STORE_HELP
+
+REFUSED, WRONG_USAGE, NO_STORE, INTERRUPTED = 1, 2, 3, 130
+
+_SECTIONS = {
+    "The system": system.COMMANDS,
+    "Memory": memory.COMMANDS,
+    "The ledger": ledger.COMMANDS,
+    "Governance": [policy.policy, review.review, schema.schema, erasure.erase, erasure.retention],
+    "Trying it out": [trials.demo, trials.drill],
+}
+
+
+class _Sections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{each.name:<10}", each.get_short_help_str(64)) for each in commands])
+
+
+@click.group(
+    cls=_Sections,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.option("--store", metavar="STORE", help=STORE_HELP)
+@click.version_option(tenure.__version__, prog_name="tenure")
+def cli(store: str | None) -> None:
+    """The system of record for AI agents that must work for years."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = cli.main(arguments, "tenure", standalone_mode=False, windows_expand_args=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = WRONG_USAGE
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        hint = f" See `{context.command_path} --help`." if context else ""
+        status = _fail(" ".join(error.format_message().split()) + hint, error.exit_code)
+    except click.Abort:
+        status = INTERRUPTED
+    except tenure.TenureError as error:
+        law = f"{error.code}: " if "-" in error.code else ""
+        out_of_reach = error.code == "no_store" or (isinstance(error, tenure.Unavailable) and error.code != "retired")
+        status = _fail(f"{law}{error}", NO_STORE if out_of_reach else REFUSED)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
+        status = 0 if isinstance(error, BrokenPipeError) else _fail(f"Can't write the output: {error}.", REFUSED)
+    sys.exit(status or 0)
+
+
+def _fail(message: str, status: int) -> int:
+    click.echo(f"tenure: {printable(message)}", err=True)
+    return status

@@ -1,0 +1,185 @@
+"""`tenure erase` and `tenure retention`."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+import tenure
+from tenure.basics.identity import is_id
+from tenure.cli import options
+from tenure.cli.options import DURATION, SCOPE, acting, actor_option, common, confirm, reading, wants_json, yes_option
+from tenure.cli.output import count, emit, say, scope_label, table, value_text
+from tenure.governance.erasure import ErasurePlan
+from tenure.governance.receipts import Receipt
+from tenure.governance.retention import KINDS
+
+_dry_run = click.option("--dry-run", is_flag=True, help="Show what would go, and erase nothing.")
+
+
+@click.command()
+@click.option("--scope", type=SCOPE, help="This scope; or the scope of --session or --record.")
+@click.option("--scope-prefix", type=SCOPE, help="This scope and all below it: a takes in a/b.")
+@click.option("--session", "session_id", help="This session. Its decisions stay.")
+@click.option("--record", help="This record, or this held or refused proposal.")
+@click.option("--with-derived", is_flag=True, help="Also the facts and observations that rest on what goes.")
+@click.option("--reason", help="Why. It is kept in the ledger, less the erased names.")
+@click.option("--receipt", "receipt_file", metavar="FILE", help="Write the signed receipt here.")
+@click.option("--apply", "earlier", metavar="RECEIPT", help="Repeat an earlier erasure on a restored store.")
+@click.option("--scrub", is_flag=True, help="Only finish removing the bytes of earlier erasures.")
+@_dry_run
+@actor_option
+@yes_option
+@common
+def erase(
+    reason: str | None,
+    receipt_file: str | None,
+    earlier: str | None,
+    scrub: bool,
+    dry_run: bool,
+    actor: str,
+    yes: bool,
+    **what: Any,
+) -> None:
+    """Erase a scope, a session or a record, for good."""
+    if (scrub or earlier) and (dry_run or any(what.values()) or (scrub and earlier)):
+        raise click.UsageError("--apply and --scrub each go alone.")
+    if receipt_file:
+        options.check_output(receipt_file)
+    if scrub:
+        _scrub()
+    elif earlier:
+        confirm(f"Erase again what {earlier} erased? This can't be undone.", yes)
+        with acting() as run:
+            _hand_over(run.apply_receipt(Path(earlier), actor=actor), receipt_file)
+    elif reason is None and not dry_run:
+        raise click.UsageError("An erasure needs --reason.")
+    else:
+        with reading() as system:
+            scope, selection = _selection(system, **what)
+            plan = system.plan_erasure(scope, **selection)
+        if dry_run:
+            emit(plan, lambda: _show_plan(plan, err=False))
+            return
+        if not yes:
+            _show_plan(plan, err=True)
+        confirm("Erase it? This can't be undone.", yes)
+        with acting() as run:
+            _hand_over(run.erase(scope, actor=actor, reason=str(reason), **selection), receipt_file)
+
+
+def _selection(
+    system: tenure.System, scope: Any, scope_prefix: Any, **rest: Any
+) -> tuple[tuple[str, ...], dict[str, Any]]:
+    if scope is None and scope_prefix is None:
+        if is_id("record", rest["record"]):
+            scope = system.record(rest["record"]).scope
+        elif is_id("proposal", rest["record"]):
+            scope = system.proposal(rest["record"]).scope
+    if (scope is None) == (scope_prefix is None):
+        raise click.UsageError("Say what to erase: --scope, --scope-prefix, --scope with --session, or --record.")
+    return scope or scope_prefix, rest | {"prefix": scope_prefix is not None}
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(count(number, noun[:-1]) for noun, number in counts.items() if number) or "nothing"
+
+
+def _show_plan(plan: ErasurePlan, *, err: bool) -> None:
+    say(
+        f"This would erase {_counted(plan.counts)}, in {', '.join(map(scope_label, plan.scopes)) or 'no scope'}.",
+        err=err,
+    )
+    if plan.kept_decisions:
+        say(f"{count(plan.kept_decisions, 'decision')} would stay: a decision goes only with its whole scope.", err=err)
+    if plan.derived:
+        say("These rest on it and would stay (--with-derived erases all but decisions):", err=err)
+    for record in plan.derived:
+        say(
+            f"  {record.id}  {scope_label(record.scope)}  {record.zone}  {value_text(record.value)}",
+            err=err,
+        )
+
+
+def _hand_over(receipt: Receipt, file: str | None) -> None:
+    if file:
+        options.write_file(file, receipt.to_json())
+    if wants_json() or not file:
+        click.echo(receipt.to_json(), nl=False)
+    kept = f"The receipt is in {file}." if file else "Keep the receipt, to apply to any backup that you restore."
+    say(f"Erased {_counted(receipt.counts)}. {kept}", err=True)
+    if receipt.pending:
+        say(f"warning: the bytes are not yet gone. {receipt.pending}", err=True)
+
+
+def _scrub() -> None:
+    with tenure.open(options.store()) as system:
+        pending = system.scrub()
+    if pending:
+        raise click.ClickException(pending)
+    emit({"pending": None}, "Nothing that was erased is left in the store's files.")
+
+
+@click.group()
+def retention() -> None:
+    """Standing rules that erase by age and kind."""
+
+
+@retention.command("list")
+@common
+def list_rules() -> None:
+    """List the rules."""
+    with reading() as system:
+        rules = system.retention.rules()
+    rows = ((each.name, each.kind, timedelta(seconds=each.seconds), each.scope_prefix, each.actor) for each in rules)
+    emit(rules, lambda: table(("name", "kind", "kept", "scopes", "by"), rows, empty="No rules: everything is kept."))
+
+
+@retention.command(epilog=" ".join(f"{kind}: {meaning}." for kind, meaning in KINDS.items()))
+@click.argument("kind", type=click.Choice(list(KINDS)))
+@click.argument("keep", type=DURATION)
+@click.option("--scope-prefix", type=SCOPE, help="Only this scope and those below it.")
+@click.option("--name", help="It replaces the rule of this name. Default: the kind.")
+@actor_option
+@yes_option
+@common
+def adopt(kind: str, keep: str, yes: bool, **details: Any) -> None:
+    """Erase one kind of content once it is older than KEEP, such as 90d."""
+    confirm(f"From now on, erase {kind} older than {keep}? That can't be undone.", yes)
+    with acting() as run:
+        rule = run.retention.adopt(kind, keep, **details)
+    emit(rule, f"Adopted the rule {rule.name}. Live runs enforce it hourly; `tenure retention enforce` does so now.")
+
+
+@retention.command()
+@click.argument("name")
+@actor_option
+@common
+def drop(name: str, actor: str) -> None:
+    """End a rule."""
+    with acting() as run:
+        run.retention.drop(name, actor=actor)
+    emit({"dropped": name}, f"Dropped the rule {name}.")
+
+
+@retention.command()
+@_dry_run
+@common
+def enforce(dry_run: bool) -> None:
+    """Erase what the rules say is due."""
+    if dry_run:
+        with reading() as system:
+            plans = system.retention.plan()
+        rows = ((name, _counted(plan.counts)) for name, plan in plans.items())
+        emit(plans, lambda: table(("rule", "would erase"), rows, empty="No rules: everything is kept."))
+        return
+    with acting() as run:
+        receipts = run.retention.enforce()
+    emit(
+        receipts,
+        " ".join(f"Erased {_counted(each.counts)}. {each.pending or ''}".strip() for each in receipts)
+        or "Nothing is due.",
+    )

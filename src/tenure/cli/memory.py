@@ -1,0 +1,262 @@
+"""Commands that write and read memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+import tenure
+from tenure.basics.identity import is_id
+from tenure.basics.names import actor_kind
+from tenure.cli.options import (
+    DURATION,
+    JSON_OBJECT,
+    SCOPE,
+    TIME,
+    Checked,
+    F,
+    acting,
+    actor_option,
+    any_scope_option,
+    common,
+    json_or_text,
+    reading,
+    reason_option,
+    scope_option,
+)
+from tenure.cli.output import emit, fields, say, scope_label, table, value_text
+from tenure.memory.proposal import ZONES, checked_confidence
+
+
+def _options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def _position_or_text(text: str) -> int | str:
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 16 else text
+
+
+def _known_at(text: str) -> int | str:
+    known = _position_or_text(text)
+    return known if isinstance(known, int) or is_id("record", text) else str(TIME.convert(text, None, None))
+
+
+_writing = _options(
+    scope_option,
+    click.option("--reads", type=SCOPE, multiple=True, help="A further scope whose records may be cited. Repeatable."),
+    click.option("--session", "session_id", default="cli", show_default=True, help="The session to write in."),
+    click.option(
+        "--generation", type=click.IntRange(1, 2**31), default=3, show_default=True, help="The generation written."
+    ),
+    actor_option,
+    common,
+)
+_timed = _options(
+    scope_option,
+    click.option("--as-of", type=TIME, help="What was valid at this time. Default: now."),
+    click.option("--known-at", type=Checked("moment", _known_at), help="As known at this time, position or record."),
+    common,
+)
+_because = click.option(
+    "--because",
+    type=Checked("source", _position_or_text),
+    multiple=True,
+    help="A record or an event's position. Repeatable.",
+)
+_zone = click.option("--zone", type=click.Choice(ZONES), default="world_state", show_default=True)
+_CONFIDENCE = Checked("level", lambda text: checked_confidence(json_or_text(text)))
+
+
+@contextmanager
+def _session(session_id: str, generation: int, **names: Any) -> Iterator[tenure.Session]:
+    with acting(generation) as run, run.session(session_id, **names) as session:
+        yield session
+
+
+def _written(verb: str, record: tenure.Record) -> None:
+    emit(record, f"{verb} {record.id}{f' ({record.ref})' if record.key else ''}")
+
+
+@click.command()
+@click.argument("text")
+@click.option("--key", help="A newer observation of this key replaces it.")
+@click.option("--source", help="Where it was heard.")
+@click.option("--at", type=TIME, help="When it was heard.")
+@click.option("--ttl", type=DURATION, help="How long to keep it valid, such as 30d.")
+@_because
+@_writing
+def observe(
+    text: str, key: str | None, source: str | None, at: str | None, ttl: str | None, because: Any, **where: Any
+) -> None:
+    """Keep something that was heard or guessed."""
+    with _session(**where) as session:
+        _written("Observed", session.observe(text, key=key, source=source, at=at, ttl=ttl, because=because))
+
+
+# Unknown options pass as arguments, so that a negative number needs no `--` before it.
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("key")
+@click.argument("value")
+@click.option("--text", is_flag=True, help="Keep VALUE as text, even if it reads as JSON.")
+@click.option("--source", help="Where the evidence is. With it, --type and --verified-by have defaults.")
+@click.option("--type", "kind", help="The kind of evidence. Default: statement.")
+@click.option("--verified-by", help="Who checked it. Default: the actor's kind.")
+@click.option("--provenance", type=JSON_OBJECT, help="Provenance as a JSON object, for further fields.")
+@click.option("--confidence", type=_CONFIDENCE, help="low, medium, high, or 0 to 1.")
+@click.option("--valid-from", type=TIME, help="Default: now.")
+@click.option("--valid-to", type=TIME, help="A bare date lasts through its day.")
+@click.option("--supersedes", multiple=True, metavar="RECORD", help="The world changed. Repeatable.")
+@click.option("--corrects", multiple=True, metavar="RECORD", help="We were wrong. Repeatable.")
+@_because
+@click.option("--promote", is_flag=True, help="Vouch for a fact that rests on an observation or a legacy entry.")
+@_writing
+def remember(key: str, value: str, text: bool, provenance: dict[str, Any] | None, **given: Any) -> None:
+    """State a fact. VALUE is JSON if it reads as JSON, else text."""
+    if unknown := next((each for each in (key, value) if each.startswith("--") and not text), None):
+        raise click.NoSuchOption(unknown)
+    flags = {"type": given.pop("kind"), "source": given.pop("source"), "verified_by": given.pop("verified_by")}
+    defaults = {"type": "statement", "verified_by": actor_kind(given["actor"])} if flags["source"] else {}
+    stated = defaults | (provenance or {}) | {name: flag for name, flag in flags.items() if flag}
+    where = {name: given.pop(name) for name in ("scope", "reads", "session_id", "generation", "actor")}
+    try:
+        with _session(**where) as session:
+            record = session.remember(key, value if text else json_or_text(value), provenance=stated or None, **given)
+    except tenure.Blocked as refusal:
+        if refusal.code == "UC-07" and not stated:
+            raise click.ClickException("UC-07: A fact needs provenance. Say where it is from with --source.") from None
+        raise
+    _written("Remembered", record)
+
+
+@click.command()
+@click.argument("decision")
+@click.option(
+    "--based-on", multiple=True, metavar="RECORD", help="An id, or a ref such as world_state:price. Repeatable."
+)
+@click.option("--risk", type=click.Choice(["low", "high"]), default="high", show_default=True)
+@click.option("--precedent", "precedents", multiple=True, metavar="RECORD", help="An earlier decision. Repeatable.")
+@_writing
+def decide(decision: str, based_on: tuple[str, ...], risk: Any, precedents: tuple[str, ...], **where: Any) -> None:
+    """Record a decision and what it rests on."""
+    with _session(**where) as session:
+        _written("Decided", session.decide(decision, based_on=based_on, risk=risk, precedents=precedents))
+
+
+@click.command()
+@click.argument("record")
+@reason_option
+@_writing
+@click.pass_context
+def retract(context: click.Context, /, record: str, reason: str, **where: Any) -> None:
+    """Withdraw a fact or an observation."""
+    if is_id("record", record) and context.get_parameter_source("scope") == click.core.ParameterSource.DEFAULT:
+        with reading() as system:
+            where["scope"] = system.record(record).scope or where["scope"]
+    with _session(**where) as session:
+        _written("Retracted", session.retract(record, reason=reason))
+
+
+@contextmanager
+def _memory(scope: tuple[str, ...], as_of: str | None, known_at: int | str | None) -> Iterator[tenure.Memory]:
+    with reading() as system:
+        known = system.record(str(known_at)) if is_id("record", known_at) else known_at
+        yield system.memory(scope, as_of=as_of, known_at=known)
+
+
+@click.command()
+@click.argument("key")
+@_zone
+@_timed
+def get(key: str, zone: str, **when: Any) -> None:
+    """Show the record of a key."""
+    with _memory(**when) as memory:
+        record = memory.get(key, zone=zone)
+        if record is None:
+            others = [each for each in ZONES if each != zone and memory.get(key, zone=each)]
+            hint = f"There is one in --zone {others[0]}." if others else "Check --scope, or see `tenure history`."
+            raise tenure.NotFound(f"The key {key!r} has no valid {zone} record in {scope_label(memory.scope)}. {hint}")
+    emit(record, lambda: _show(record))
+
+
+def _show(record: tenure.Record) -> None:
+    fields(
+        {
+            "value": value_text(record.value, 10**9),
+            "id": record.id,
+            "ref": record.ref,
+            "trust": record.trust + (", stale" if record.stale else ""),
+            "confidence": record.confidence,
+            "provenance": [f"{name} {field}" for name, field in (record.provenance or {}).items()],
+            "valid from": record.valid_from,
+            "valid until": record.valid_to,
+            "recorded": record.recorded_at,
+            "actor": record.actor,
+            "run": record.run_id,
+        }
+    )
+
+
+def _list(records: list[tenure.Record], empty: str) -> None:
+    rows = (
+        (
+            *(each.id, each.zone, each.key, value_text(each.value), each.trust, each.valid_from, each.valid_to),
+            [flag for flag in (each.status, "stale" if each.stale else "standing") if flag != "standing"],
+        )
+        for each in records
+    )
+    emit(records, lambda: table(("id", "zone", "key", "value", "trust", "from", "until", "status"), rows, empty=empty))
+
+
+@click.command()
+@click.argument("key")
+@_zone
+@_timed
+def history(key: str, zone: str, **when: Any) -> None:
+    """Show every record that a key has had."""
+    with _memory(**when) as memory:
+        _list(memory.history(key, zone=zone), f"The key has no {zone} record in {scope_label(memory.scope)}.")
+
+
+@click.command("list")
+@click.option("--zone", type=click.Choice(ZONES), help="Default: every zone but legacy.")
+@click.option("--prefix", help="Only keys that start with this.")
+@_timed
+def list_records(zone: str | None, prefix: str | None, **when: Any) -> None:
+    """Show the valid records of a scope."""
+    with _memory(**when) as memory:
+        _list(memory.list(zone, prefix), f"No such records in {scope_label(memory.scope)}. See `tenure scopes`.")
+
+
+def _explaining(name: str, summary: str) -> click.Command:
+    @click.command(name, help=f"{summary}\n\nRECORD is an id, or a ref such as world_state:price@2026-03-01.")
+    @click.argument("record")
+    @any_scope_option
+    @common
+    def command(record: str, scope: tuple[str, ...] | None) -> None:
+        with reading() as system:
+            within = system if scope is None and is_id("record", record) else system.memory(scope or "default")
+            found: tenure.Explanation = getattr(within, name)(record)
+
+        def show() -> None:
+            for line in str(found).split("\n"):
+                say(line)
+            if name == "impact" and not found.records:
+                say("Nothing rests on it.")
+
+        emit({"record": found.record, "steps": found.steps}, show)
+
+    return command
+
+
+why = _explaining("why", "Show what a record rests on, as it stood then.")
+impact = _explaining("impact", "Show all that rests on a record.")
+
+COMMANDS = [observe, remember, decide, retract, get, history, list_records, why, impact]

@@ -1,0 +1,166 @@
+"""Options that several commands share, and the opening of the store that they name."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn, TypeVar
+
+import click
+
+import tenure
+from tenure.basics import times
+from tenure.basics.files import replacing
+from tenure.basics.names import check_actor, parse_scope, scope_text
+from tenure.ledger import values
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+APP = "tenure-cli"
+DEFAULT_STORE = "tenure.db"
+STORE_HELP = "A path or a postgresql:// URL. Default: $TENURE_STORE, else ./tenure.db."
+
+
+class Checked(click.ParamType):  # type: ignore[type-arg]
+    """Makes a malformed value a usage error, before any run starts."""
+
+    def __init__(self, name: str, read: Callable[[str], Any]) -> None:
+        self.name = name
+        self._read = read
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._read(value) if isinstance(value, str) else value
+        except tenure.Invalid as error:
+            self.fail(str(error), param, ctx)
+
+
+def _time(text: str) -> str:
+    times.start_of(text, "It")
+    return text
+
+
+def _duration(text: str) -> str:
+    times.duration(text, "It")
+    return text
+
+
+def _scope(text: str) -> tuple[str, ...]:
+    scope_text(parse_scope(text))
+    return parse_scope(text)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(name)
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        return values.untag(json.loads(text, parse_constant=_refuse_constant))
+    except (ValueError, RecursionError):
+        return text
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    found = json_or_text(text)
+    if not isinstance(found, dict):
+        raise tenure.Invalid('It must be a JSON object, such as \'{"source": "Q-1042.pdf"}\'.')
+    return found
+
+
+TIME = Checked("time", _time)
+DURATION = Checked("length", _duration)
+SCOPE = Checked("scope", _scope)
+ACTOR = Checked("kind:id", check_actor)
+JSON_OBJECT = Checked("json", _json_object)
+
+
+def _keep(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+    if value not in (None, False):  # so that a subcommand keeps what its group was given
+        context.meta[f"tenure.{parameter.name}"] = value
+
+
+def common(command: F) -> F:
+    """`--store` and `--json`, which the helpers here read, so that commands needn't pass them on."""
+    command = click.option("--json", is_flag=True, expose_value=False, callback=_keep, help="Print JSON.")(command)
+    return click.option("--store", metavar="STORE", expose_value=False, callback=_keep, help=STORE_HELP)(command)
+
+
+def _login() -> str:
+    import getpass
+
+    try:
+        return f"human:{getpass.getuser()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return "human:unknown"
+
+
+actor_option = click.option("--actor", type=ACTOR, default=_login, help="Who acts. Default: human:<your login>.")
+scope_option = click.option(
+    "--scope", type=SCOPE, default="default", show_default=True, help="Whose memory; a/b for two parts."
+)
+any_scope_option = click.option("--scope", type=SCOPE, help="Only this scope; a/b for two parts.")
+reason_option = click.option("--reason", required=True, help="Why. It is kept in the ledger.")
+note_option = click.option("--reason", help="Why. It is kept in the ledger.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask first.")
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("tenure.json"))
+
+
+def named_store() -> str | None:
+    context = click.get_current_context()
+    for given in (context.meta.get("tenure.store"), context.find_root().params.get("store")):
+        if given is not None:
+            return str(given)
+    return os.environ.get("TENURE_STORE") or None
+
+
+def store() -> str:
+    named = named_store()
+    return DEFAULT_STORE if named is None else named
+
+
+def reading() -> tenure.System:
+    return tenure.open(store(), readonly=True)
+
+
+@contextmanager
+def acting(generation: int = 3) -> Iterator[tenure.Run]:
+    """A short run of the CLI's own app, which therefore never takes over an agent's work."""
+    refusal = None
+    with tenure.open(store()) as system, system.boot(APP, generation=generation) as run:
+        try:
+            yield run
+        except (tenure.Blocked, tenure.NeedsReview, tenure.Conflict, tenure.NotFound, tenure.Invalid) as error:
+            refusal = error  # a refusal is an answer, and the run still ends normally
+    if refusal:
+        raise refusal
+
+
+def write_file(path: str, text: str) -> None:
+    check_output(path)
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def check_output(path: str) -> None:
+    """Refuses a path that can't be written, or that is the store itself."""
+    real = os.path.realpath(path)
+    if real.removesuffix("-wal").removesuffix("-shm") == os.path.realpath(store()):
+        raise click.UsageError(f"{path} is the store itself. Name another file.")
+    if os.path.isdir(real) or not os.access(os.path.dirname(real), os.W_OK):
+        raise click.UsageError(f"Can't write {path}. Name a file in a folder that exists.")
+
+
+def confirm(question: str, yes: bool) -> None:
+    try:
+        agreed = yes or click.confirm(question, err=True)
+    except click.Abort:
+        click.echo(err=True)
+        agreed = False
+    if not agreed:
+        raise click.ClickException("Nothing was done. Answer y, or pass --yes.")

@@ -1,0 +1,85 @@
+"""`tenure demo` and `tenure drill`."""
+
+from __future__ import annotations
+
+import itertools
+import os
+
+import click
+
+from tenure.cli import options
+from tenure.cli.options import common, wants_json
+from tenure.cli.output import emit, say, table
+from tenure.drill.plan import FAULTS, STRATEGIES
+
+
+@click.command()
+@common
+def demo() -> None:
+    """Tell one story, and leave a store to explore."""
+    from tenure.demo import tell
+
+    names = itertools.chain([options.DEFAULT_STORE], (f"tenure-demo-{number}.db" for number in itertools.count(1)))
+    store = options.named_store() or next(name for name in names if not os.path.exists(name))
+
+    def narrate(text: str) -> None:
+        for line in text.split("\n"):
+            say(line, err=wants_json(), bold=line[:1].isdigit())
+
+    emit(tell(store, narrate), lambda: None)
+
+
+@click.command()
+@click.option(
+    "--fault", type=click.Choice(FAULTS), default="kill", show_default=True, metavar="FAULT", help=", ".join(FAULTS)
+)
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed strikes at the same step.")
+@click.option("--trials", type=click.IntRange(1, 1_000_000), default=3, show_default=True)
+@click.option("--steps", type=click.IntRange(1, 100_000), default=20, show_default=True, help="The workload's length.")
+@click.option(
+    "--strategy", "strategies", type=click.Choice(STRATEGIES), multiple=True, help="Default: all. Repeatable."
+)
+@click.option("--workload", metavar="FILE.py:FUNCTION", help="Your own workload.")
+@click.option("--postgres", metavar="URL", help="Drill in scratch schemas of this database, and not in scratch files.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def drill(
+    fault: str,
+    seed: int,
+    trials: int,
+    steps: int,
+    strategies: tuple[str, ...],
+    workload: str | None,
+    postgres: str | None,
+    as_json: bool,
+) -> None:
+    """Inject a fault into a scratch system, and report what survived."""
+    from tenure.drill.runner import run_drill
+
+    click.get_current_context().meta["tenure.json"] = as_json
+    results = run_drill(
+        fault,
+        seed=seed,
+        trials=trials,
+        steps=steps,
+        strategies=strategies or STRATEGIES,
+        workload=workload,
+        postgres=postgres,
+    )
+    headers = ("strategy", "trials", "struck", "acknowledged", "lost", "repeated", "left open", "recovery", "oracle")
+    rows = (
+        (
+            r.strategy,
+            r.trials,
+            r.struck,
+            r.acknowledged,
+            r.lost,
+            r.repeated,
+            r.left_open,
+            f"{r.recovery_seconds * 1000:.0f} ms",
+            "FAILED" if r.violations else "ok",
+        )
+        for r in results
+    )
+    emit({"fault": fault, "seed": seed, "results": results}, lambda: table(headers, rows, empty=""))
+    if violations := [each for result in results for each in result.violations]:
+        raise click.ClickException(f"A promise was broken: {violations[0]}")

@@ -1,0 +1,171 @@
+"""Several writes in one commit. Each is tried on a draft at its call, and again under the lock at the end."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from tenure.basics.times import to_datetime
+from tenure.errors import Conflict, Invalid, TenureError
+from tenure.gate.author import Author
+from tenure.gate.draft import FIRST_DRAFT_POSITION, Draft
+from tenure.gate.enact import Outcome, Write, enact, error_of
+from tenure.gate.ruling import Ruling, judge
+from tenure.journal.events import Event
+from tenure.journal.journal import Journal
+from tenure.journal.view import Commit
+from tenure.ledger.envelope import plain_payload
+from tenure.memory.proposal import PendingEvent
+from tenure.policy.verdict import ALLOW
+from tenure.reading.records import Record, records_of
+
+Committer: TypeAlias = Callable[[Callable[[Commit, Author], Any]], Any]
+
+
+class _EventStep(msgspec.Struct):
+    event: Event
+    body: bytes
+    evidence: bool
+    pending: PendingEvent | None = None
+
+
+class _WriteStep(msgspec.Struct):
+    write: Write
+    ruling: Ruling
+    record: Record | None  # None if it was refused or held
+
+
+class _Clash(Exception):
+    """A write that passed at its call doesn't pass now, or would come to another record."""
+
+    def __init__(self, write: Write, ruling: Ruling) -> None:
+        self.write = write
+        self.ruling = ruling
+
+
+class Batch:
+    def __init__(self, journal: Journal, committer: Committer) -> None:
+        self._journal = journal
+        self._commit = committer
+        self._steps: list[_EventStep | _WriteStep] = []
+        self._draft: Draft | None = None
+        self._lock = threading.RLock()  # tasks of one batch may run on several threads
+        self.open = True
+        self.opened_at = to_datetime(journal.read_clock())
+
+    def add_event(self, event: Event, body: bytes, evidence: bool) -> None:
+        with self._lock:
+            self._check_open()
+            self._steps.append(_EventStep(event, body, evidence))
+
+    def cite(self, author: Author, cited: object) -> object:
+        """Stands in for an event of this batch, which has no position yet."""
+        if not isinstance(cited, Event) or cited.position:
+            return cited
+        with self._lock:
+            for step in reversed(self._steps):
+                if isinstance(step, _EventStep) and step.event is cited:
+                    if step.pending is None:
+                        step.pending = PendingEvent()
+                        envelope = author.envelope(cited.event_type, evidence=step.evidence)
+                        step.pending.position = self.draft().append(envelope, step.body, plain_payload(step.body))
+                    return step.pending
+        return cited
+
+    def draft(self) -> Draft:
+        if self._draft is None:
+            self._draft = Draft(self._journal)
+        else:
+            self._draft.refresh()
+        return self._draft
+
+    def add_write(self, author: Author, write: Write) -> Outcome:
+        with self._lock:
+            self._check_open()
+            draft = self.draft()
+            ruling = judge(draft, self._journal.bench(draft.state), author, write.proposal)
+            write.proposal = ruling.case.proposal  # its refs are resolved once, here
+            outcome = enact(draft, author, write, ruling)
+            record = outcome if isinstance(outcome, Record) else None
+            if record is not None and record.position > FIRST_DRAFT_POSITION:
+                force_setattr(record, "position", 0)
+            self._steps.append(_WriteStep(write, ruling, record))
+            return outcome
+
+    def finish(self) -> None:
+        """Commits all of it, or raises and commits only the refusals."""
+        with self._lock:
+            self.open = False
+        if not self._steps:
+            return
+        try:
+            now, results = self._commit(self._write_all)
+        except _Clash as clash:
+            raise self._settle(clash) from None
+        except TenureError as error:
+            if error.code in ("not_found", "invalid"):  # such as a cited record that was erased meanwhile
+                self.drop()
+            raise
+        ts = to_datetime(now)
+        for step, result in zip(self._steps, results, strict=True):
+            if isinstance(step, _EventStep):
+                force_setattr(step.event, "position", result)
+                force_setattr(step.event, "ts", ts)
+            elif step.record is not None:
+                for field in Record.__struct_fields__:
+                    force_setattr(step.record, field, getattr(result, field))
+
+    def drop(self) -> None:
+        """Drops the writes. Refused and held proposals are history all the same."""
+        with self._lock:
+            self.open = False
+        for step in self._steps:
+            if isinstance(step, _EventStep) and step.pending:
+                step.pending.position = None
+        refused = [step for step in self._steps if isinstance(step, _WriteStep) and step.record is None]
+        if refused:
+            self._commit(lambda commit, author: [enact(commit, author, each.write, each.ruling) for each in refused])
+
+    def _check_open(self) -> None:
+        if not self.open:
+            raise Invalid("The batch ended while this write was on its way. Finish all writes before leaving it.")
+
+    def _write_all(self, commit: Commit, author: Author) -> tuple[int, list[Any]]:
+        results: list[Any] = []
+        for step in self._steps:
+            if isinstance(step, _EventStep):
+                position = commit.append(author.envelope(step.event.event_type, evidence=step.evidence), step.body)
+                if step.pending:
+                    step.pending.position = position
+                results.append(position)
+            else:
+                ruling = step.ruling if step.record is None else self._judge_again(commit, author, step, step.record)
+                results.append(enact(commit, author, step.write, ruling))
+        return commit.now, results
+
+    def _judge_again(self, commit: Commit, author: Author, step: _WriteStep, promised: Record) -> Ruling:
+        ruling = judge(commit, self._journal.bench(commit.state), author, step.write.proposal)
+        same = ruling.case.same
+        record_id = same.id if same else step.write.proposal.retracts or step.write.record_id
+        if ruling.verdict.verdict != ALLOW or record_id != promised.id:
+            raise _Clash(step.write, ruling)
+        return ruling
+
+    def _settle(self, clash: _Clash) -> TenureError:
+        if clash.ruling.verdict.verdict != ALLOW:
+            self._steps.append(_WriteStep(clash.write, clash.ruling, None))
+            self.drop()
+            return error_of(clash.write, clash.ruling)
+        self.drop()
+        same = clash.ruling.case.same
+        with self._journal.view() as view:
+            standing = view.records.get(same.id) if same else None
+            return Conflict(
+                f"Another writer changed the key {clash.write.proposal.key!r} during this batch, "
+                "so none of the batch was written. Run it again.",
+                current=records_of(view, [standing])[0] if standing else None,
+            )

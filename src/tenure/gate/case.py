@@ -1,0 +1,178 @@
+"""Looks up what a proposal names, and puts it to the constitution. Reads, and writes nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.names import actor_kind, brief
+from tenure.errors import Conflict, NotFound
+from tenure.gate.author import Author
+from tenure.journal.view import View
+from tenure.ledger import values
+from tenure.ledger.envelope import Ending
+from tenure.memory import constitution
+from tenure.memory.proposal import LEGACY, WORLD_STATE, Citation, PendingEvent, Proposal
+from tenure.memory.timeline import CORRECTED, RETRACTED, SUPERSEDED, Timeline
+from tenure.memory.trust import RANK, REPORTED, VERIFIED, trust_of
+from tenure.reading.finder import Finder
+
+
+class Case:
+    """One proposal against one view. After `try_constitution`, it says what committing would do."""
+
+    def __init__(self, view: View, author: Author, proposal: Proposal, *, approved: bool) -> None:
+        self._view = view
+        self._author = author
+        self._approved = approved
+        self._finder = Finder(view, author.visible)
+        self._evidence: list[Any] = []
+        self.proposal = proposal  # with refs resolved to ids, as far as the laws got
+        self.trust = REPORTED
+        self.promotion = False
+        self.start, self.end = view.now, times.FOREVER
+        self.replaced: list[tuple[Timeline, str]] = []
+        self.same: Timeline | None = None  # a standing record of the same value
+
+    def try_constitution(self) -> None:
+        generation = self._view.state.generation
+        declared = self._author.generations
+        if len(declared) > 1 and self.proposal.any_declared_generation and generation.number in declared:
+            self._amend(schema_version=generation.number)
+        constitution.check_declarations(self.proposal, generation.number, declared)
+        if self.proposal.malformed:
+            raise self.proposal.malformed
+        if self.proposal.action == "decide":
+            self._try_decision()
+        elif self.proposal.action == "retract":
+            self._try_retraction()
+        else:
+            cited_zones = self._resolve_because() if self.proposal.because else []
+            self.promotion = constitution.is_promotion(self.proposal, cited_zones)
+            if self.proposal.action == "remember":
+                self._try_fact()
+            else:
+                self._try_observation()
+
+    def shorten(self, ttl: int) -> None:
+        """A policy's `@ttl` bounds how long a fact or an observation stays valid."""
+        if self.proposal.action in ("remember", "observe") and self.same is None:
+            self.end = min(self.end, times.capped(max(self.start, self._view.now) + ttl))
+
+    @property
+    def changes_same(self) -> bool:
+        """Whether restating the standing record confirms it, or makes it fresh again."""
+        return self.same is not None and (self.same.stale or RANK[self.trust] > RANK[self.same.trust])
+
+    @property
+    def displaced(self) -> list[Timeline]:
+        """What this write would end, or revive on its own word."""
+        return [self.same] if self.same and self.same.stale else [old for old, _ in self.replaced]
+
+    def endings(self) -> tuple[Ending, ...]:
+        spans = {
+            SUPERSEDED: (times.to_text(self.start), None),
+            CORRECTED: (times.to_text(self.start), times.to_end_text(self.end)),
+            RETRACTED: (None, None),
+        }
+        return tuple((old.id, kind, *spans[kind]) for old, kind in self.replaced)
+
+    def _amend(self, **fields: Any) -> None:
+        self.proposal = msgspec.structs.replace(self.proposal, **fields)
+
+    def _own(self, name: str) -> Timeline:
+        """Scopes that a session reads can be cited, but not changed."""
+        return Finder(self._view, (self._author.scope_name,)).require(name)
+
+    def _resolve_because(self) -> list[str | None]:
+        """Returns the zone of each thing cited. The events of an observation count as one."""
+        cited: list[Citation] = []
+        zones: list[str | None] = []
+        for citation in self.proposal.because:
+            if isinstance(citation, str):
+                timeline = self._finder.require(citation, erased_too=self._author.reads is None)
+                cited.append(timeline.id)
+                zones.append(constitution.zone_of(timeline, self._view.state.generation.number))
+            else:
+                cited.append(citation)
+                zones.append(self._cite_event(citation))
+        self._amend(because=tuple(dict.fromkeys(cited)))
+        return zones
+
+    def _cite_event(self, citation: int | PendingEvent) -> str | None:
+        position = citation.position if isinstance(citation, PendingEvent) else citation
+        found = self._view.event(position or 0)
+        if found is None or not self._finder.sees(found[0].scope):
+            raise NotFound(f"There is no event {brief(position)} here. Check the position and the scope.")
+        envelope, payload = found
+        if envelope.evidence and payload:
+            self._evidence.append(values.untag(payload.get("content")))
+        outdated = envelope.generation is not None and envelope.generation < self._view.state.generation.number
+        return LEGACY if outdated else envelope.zone
+
+    def _try_fact(self) -> None:
+        generation = self._view.state.generation
+        constitution.check_fact(self.proposal, generation, self.promotion)
+        kind = actor_kind(self._author.actor)
+        self.trust = trust_of(self.proposal, kind, self._evidence, approved=self._approved)
+        superseded, corrected = self._named() if self.proposal.supersedes or self.proposal.corrects else ([], [])
+        self.start, self.end = constitution.interval_of(self.proposal, corrected, self._view.now)
+        standing = self._standing()
+        if len(standing) == 1 and not self.replaced and self._repeats(standing[0]):
+            self.same = standing[0]
+        else:
+            constitution.check_overlap(self.start, self.end, standing, superseded, corrected)
+
+    def _named(self) -> tuple[list[Timeline], list[Timeline]]:
+        superseded = {old.id: old for old in map(self._own, self.proposal.supersedes)}
+        corrected = {old.id: old for old in map(self._own, self.proposal.corrects)}
+        self._amend(supersedes=tuple(superseded), corrects=tuple(corrected))
+        self.replaced = [(old, SUPERSEDED) for old in superseded.values()]
+        self.replaced += [(old, CORRECTED) for old in corrected.values()]
+        for old, _ in self.replaced:
+            constitution.check_replaceable(old, self.proposal, self._view.state.generation.number)
+        return list(superseded.values()), list(corrected.values())
+
+    def _try_observation(self) -> None:
+        self.start, self.end = constitution.interval_of(self.proposal, (), self._view.now)
+        standing = self._standing() if self.proposal.key is not None else []
+        if len(standing) == 1 and self._repeats(standing[0]):
+            self.same = standing[0]
+        else:
+            self.replaced = [(old, SUPERSEDED) for old in standing]
+
+    def _try_decision(self) -> None:
+        proposal = self.proposal
+        grounds = [self._finder.find(name) for name in proposal.based_on]
+        precedents = [self._finder.find(name) for name in proposal.precedents]
+        constitution.check_decision(proposal, self._view.state.generation, grounds, precedents, self._view.now)
+        self._amend(
+            based_on=tuple(dict.fromkeys(each.id for each in grounds if each)),
+            precedents=tuple(dict.fromkeys(each.id for each in precedents if each)),
+        )
+
+    def _try_retraction(self) -> None:
+        target = self._own(self.proposal.retracts or "")
+        generation = self._view.state.generation.number
+        # The zone that counts is the record's own, whatever the entry declared.
+        self._amend(retracts=target.id, key=target.key, zone=constitution.zone_of(target, generation))
+        constitution.check_declarations(self.proposal, generation, self._author.generations)
+        constitution.check_changeable(target)
+        if not target.standing():
+            raise Conflict(f"Nothing of {target.id} still stands, so there is nothing to retract.", code="UC-09")
+        self.replaced = [(target, RETRACTED)]
+        if target.zone == WORLD_STATE and (self._approved or actor_kind(self._author.actor) in ("human", "runtime")):
+            self.trust = VERIFIED
+
+    def _standing(self) -> list[Timeline]:
+        view, proposal = self._view, self.proposal
+        found = view.records.standing(self._author.scope, proposal.zone, proposal.key or "", self.start, self.end)
+        return [each for each in found if each.generation == view.state.generation.number]
+
+    def _repeats(self, standing: Timeline) -> bool:
+        if not standing.stands_throughout(self.start, self.end):
+            return False
+        entry = self._view.existing_event(standing.statements[0].proposed)[1]
+        return bool(entry) and values.fingerprint(entry["value"]) == values.fingerprint(self.proposal.value)

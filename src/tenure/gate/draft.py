@@ -1,0 +1,94 @@
+"""The store as it would be if an open batch were committed now. It takes no lock, and writes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenure.journal.journal import Journal
+from tenure.journal.view import Appender
+from tenure.ledger import types
+from tenure.ledger.envelope import Envelope
+from tenure.memory.timeline import Timeline, apply_write
+from tenure.projections.records import Records
+from tenure.storage.interface import Reader
+
+FIRST_DRAFT_POSITION = 2**52  # past any real one
+
+
+class _Overlay(Records):
+    def __init__(self, reader: Reader) -> None:
+        super().__init__(reader)
+        self._changed: dict[str, Timeline] = {}
+        self._by_key: dict[str | None, dict[str, Timeline]] = {}
+        self._links: dict[str | int, list[str]] = {}
+
+    def get(self, record_id: str) -> Timeline | None:
+        return self._changed.get(record_id) or super().get(record_id)
+
+    def add(self, timeline: Timeline) -> None:
+        self._changed[timeline.id] = self._by_key.setdefault(timeline.key, {})[timeline.id] = timeline
+
+    def update(self, timeline: Timeline) -> None:
+        self.add(timeline)
+
+    def link(self, source: str | int, dependent: str) -> None:
+        self._links.setdefault(source, []).append(dependent)
+
+    def dependents(self, source: str | int) -> list[str]:
+        return super().dependents(source) + self._links.get(source, [])
+
+    def standing(self, scope: int, zone: str, key: str, start: int, end: int) -> list[Timeline]:
+        return self._merged(
+            super().standing(scope, zone, key, start, end),
+            key,
+            lambda each: (each.scope, each.zone) == (scope, zone) and each.stands_within(start, end),
+        )
+
+    def select(
+        self,
+        scope: int,
+        zones: Sequence[str],
+        *,
+        key: str | None = None,
+        prefix: str | None = None,
+        standing_after: int | None = None,
+    ) -> list[Timeline]:
+        return self._merged(
+            super().select(scope, zones, key=key, prefix=prefix, standing_after=standing_after),
+            key,
+            lambda each: each.scope == scope and each.zone in zones and (each.key or "").startswith(prefix or ""),
+        )
+
+    def _merged(self, stored: list[Timeline], key: str | None, wanted: Callable[[Timeline], bool]) -> list[Timeline]:
+        changed = self._changed if key is None else self._by_key.get(key, {})
+        merged = [each for each in stored if each.id not in self._changed] + list(filter(wanted, changed.values()))
+        return sorted(merged, key=lambda each: each.statements[0].position)
+
+
+class Draft(Appender):
+    def __init__(self, journal: Journal) -> None:
+        settings, _, now = journal.moment(journal.database)
+        super().__init__(journal.database, settings, FIRST_DRAFT_POSITION, now)
+        self.records = self._overlay = _Overlay(journal.database)
+        self._journal = journal
+        self._events: dict[int, tuple[Envelope, Any]] = {}
+
+    def refresh(self) -> None:
+        self.state, _, now = self._journal.moment(self.reader)
+        self.now = max(self.now, now)
+
+    def append(self, envelope: Envelope, body: bytes, payload: Any = None) -> int:
+        self.position += 1
+        envelope.position, envelope.ts = self.position, self.now
+        self._events[self.position] = (envelope, payload)
+        if envelope.type == types.WRITE_COMMITTED:
+            apply_write(self._overlay, envelope, payload["key"])
+        return self.position
+
+    def event(self, position: int) -> tuple[Envelope, Any] | None:
+        return self._events.get(position) or super().event(position)
+
+    def payloads(self, positions: list[int]) -> dict[int, Any]:
+        stored = super().payloads([each for each in positions if each not in self._events])
+        return stored | {each: self._events[each][1] for each in positions if each in self._events}

@@ -1,0 +1,245 @@
+"""Carrying legacy records forward: each becomes a new proposal, through the gate, that cites its source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.identity import new_span_id, new_trace_id
+from tenure.basics.names import scope_text
+from tenure.errors import Invalid, NeedsReview, NotFound, TenureError
+from tenure.gate.author import Author
+from tenure.gate.enact import Write, enact
+from tenure.gate.ruling import judge
+from tenure.governance.mapping import Mapper, NotMapped
+from tenure.governance.proposals import filed_where
+from tenure.journal.journal import Journal
+from tenure.journal.view import Appender, Commit, View
+from tenure.ledger import types
+from tenure.memory.proposal import DECISION, OBSERVATION, WORLD_STATE, Proposal, from_entry
+from tenure.memory.provenance import CORE_FIELDS
+from tenure.memory.timeline import Timeline
+from tenure.projections.records import decode_timeline
+from tenure.reading.records import Record, records_of
+from tenure.runs.boot import Booting
+from tenure.runs.life import Life
+from tenure.runs.sessions import Opening, open_session
+
+_CHUNK = 200
+_FIELDS_LOST_BY_ZONE = {WORLD_STATE: ("ttl", "at", "source"), OBSERVATION: ("valid_from", "valid_to")}
+
+
+class LeftBehind(msgspec.Struct, frozen=True):
+    record_id: str
+    scope: tuple[str, ...]
+    key: str | None
+    cause: str
+
+
+class MigrationReport(msgspec.Struct, frozen=True, kw_only=True):
+    carried: int
+    already_carried: int
+    held: tuple[str, ...]  # proposals that now wait for review
+    not_carried: tuple[LeftBehind, ...]
+
+
+class _Move(msgspec.Struct):
+    """A legacy record, and the proposals that would carry it or the cause for which there are none."""
+
+    source: Timeline
+    record: Record
+    proposals: list[Proposal]
+    cause: str | None = None
+
+
+class Migration:
+    """What was carried is read from the ledger's own links, so a migration that was killed just runs again."""
+
+    def __init__(self, journal: Journal, mapper: Mapper, actor: str, generation: int) -> None:
+        self._journal = journal
+        self._mapper = mapper
+        self._actor = actor
+        self._generation = generation
+
+    def in_chunks(self, life: Life) -> MigrationReport:
+        """The mapping runs outside the lock, and other writers go on between chunks."""
+        reports: list[MigrationReport] = []
+        after = 0
+        with self._journal.view() as view:
+            reviewed = _under_review(view)
+        while True:
+            with self._journal.view() as view:
+                sources, after = _legacy_after(view, after)
+                records = records_of(view, sources)
+                done = [self._was_carried(view, source, reviewed) for source in sources]
+                now = view.now
+            if not sources:
+                return _summed(reports)
+            moves = [
+                self._mapped(s, record, now) for s, record, old in zip(sources, records, done, strict=True) if not old
+            ]
+            reports.append(MigrationReport(carried=0, already_carried=sum(done), held=(), not_carried=()))
+            reports.append(life.commit(partial(self._commit, run=life.run, moves=moves)))
+
+    def within(self, commit: Commit, run: Booting) -> MigrationReport:
+        """All of it in the commit of the upgrade, so that no reader ever finds the facts gone."""
+        return self._commit(commit, run, self._all_moves(commit))
+
+    def rehearsed(self, draft: Appender) -> MigrationReport:
+        def author(move: _Move) -> Author:
+            return Author(
+                run="",
+                generations=(self._generation,),
+                scope=move.source.scope,
+                session=move.source.session,
+                opening=None,
+                actor=self._actor,
+                scope_name=scope_text(move.record.scope),
+                reads=None,
+            )
+
+        return self._carry(draft, self._all_moves(draft), author)
+
+    def _all_moves(self, view: View) -> Iterator[_Move]:
+        reviewed = _under_review(view)
+        sources, after = _legacy_after(view, 0)
+        while sources:
+            for source, record in zip(sources, records_of(view, sources), strict=True):
+                if not self._was_carried(view, source, reviewed):
+                    yield self._mapped(source, record, view.now)
+            sources, after = _legacy_after(view, after)
+
+    def _commit(self, commit: Commit, run: Booting, moves: Iterable[_Move]) -> MigrationReport:
+        authors: dict[int, Author] = {}
+
+        def author(move: _Move) -> Author:
+            if move.source.scope not in authors:
+                opening = Opening(
+                    session_id=f"migration-to-{self._generation}",
+                    actor=self._actor,
+                    trace_id=new_trace_id(),
+                    span_id=new_span_id(),
+                )
+                opened = open_session(commit, run, scope_text(move.record.scope), opening)[0]
+                authors[move.source.scope] = msgspec.structs.replace(
+                    opened, generations=(self._generation,), reads=None
+                )
+            return authors[move.source.scope]
+
+        report = self._carry(commit, moves, author)
+        for each in authors.values():
+            commit.write(each.envelope(types.SESSION_ENDED), {})
+        return report
+
+    def _carry(self, ledger: Appender, moves: Iterable[_Move], author: Callable[[_Move], Author]) -> MigrationReport:
+        carried, held, left = 0, [], []
+        for move in moves:
+            source = ledger.records.get(move.source.id)
+            if source is None or source.erased or successors(ledger, source):  # since the mapping ran
+                continue
+            errors = [self._propose(ledger, author(move), source, proposal) for proposal in move.proposals]
+            held += [error.proposal_id for error in errors if isinstance(error, NeedsReview)]
+            refusals = [f"{error.code}: {error}" for error in errors if error and not isinstance(error, NeedsReview)]
+            if cause := move.cause or next(iter(refusals), None):
+                left.append(LeftBehind(source.id, move.record.scope, source.key, cause))
+            carried += bool(errors) and not any(errors)
+        return MigrationReport(carried=carried, already_carried=0, held=tuple(held), not_carried=tuple(left))
+
+    def _propose(self, ledger: Appender, author: Author, source: Timeline, proposal: Proposal) -> TenureError | None:
+        # A derived fact also cites the successors of its grounds, so that it still goes stale with them.
+        grounds = [ledger.records.get(each) for each in source.statements[-1].because if isinstance(each, str)]
+        carried_grounds = [
+            new.id for old in grounds if old for new in successors(ledger, old) if new.zone == WORLD_STATE
+        ]
+        proposal = msgspec.structs.replace(proposal, because=(source.id, *carried_grounds), promote=True)
+        try:
+            ruling = judge(ledger, self._journal.bench(ledger.state), author, proposal)
+            outcome = enact(ledger, author, Write(proposal, self._journal.limits), ruling)
+        except (Invalid, NotFound) as error:
+            return error
+        return outcome if isinstance(outcome, TenureError) else None
+
+    def _was_carried(self, view: View, source: Timeline, reviewed: set[object]) -> bool:
+        return source.id in reviewed or bool(successors(view, source))
+
+    def _mapped(self, source: Timeline, record: Record, now: int) -> _Move:
+        if source.zone == DECISION:  # law: GN-04
+            return _Move(source, record, [], "a decision is never made again; `why` still explains it")
+        if source.stale:
+            return _Move(source, record, [], "it is stale; state it anew if it still holds")
+        try:
+            entries = [self._mapper(record, entry) for entry in _entries_for(source, record, now)]
+            proposals = [self._proposal(source, record, entry) for entry in entries if entry is not None]
+        except NotMapped as cause:
+            return _Move(source, record, [], str(cause))
+        except Exception as error:  # noqa: BLE001 - the user's function; one bad record shouldn't stop the rest
+            return _Move(source, record, [], f"the mapping failed: {type(error).__name__}: {error}")
+        return _Move(source, record, proposals, None if proposals else "the mapping skips it")
+
+    def _proposal(self, source: Timeline, record: Record, mapped: Mapping[str, Any]) -> Proposal:
+        lost = _FIELDS_LOST_BY_ZONE.get(mapped.get("zone", ""))
+        if lost is None or "retracts" in mapped:
+            raise NotMapped("a migration writes only facts and observations")
+        entry = {name: field for name, field in mapped.items() if name not in lost}
+        proposal = from_entry(entry | {"schema_version": self._generation}, self._journal.limits)
+        former, new = dict(record.provenance or {}), proposal.provenance or {}
+        if all(former.get(name) == new.get(name) for name in CORE_FIELDS):  # nobody vouches for it anew
+            proposal.trust_ceiling = source.trust
+        return proposal
+
+
+def successors(view: View, source: Timeline) -> list[Timeline]:
+    """The records of later generations that were made from this one."""
+    found = filter(None, map(view.records.get, view.records.dependents(source.id)))
+    return [each for each in found if each.generation > source.generation and each.zone != DECISION]
+
+
+def _under_review(view: View) -> set[object]:
+    """The sources of migrated entries that a person is to decide on, or has turned down."""
+    waiting = filed_where(view, "status IN ('held', 'rejected')", ())
+    current = [each.proposal for each in waiting if each.proposal.schema_version == view.state.generation.number]
+    return {proposal.because[0] for proposal in current if proposal.because and proposal.promote}
+
+
+def _legacy_after(view: View, serial: int) -> tuple[list[Timeline], int]:
+    """The next legacy records of which something is left to carry."""
+    while rows := view.reader.query(
+        "SELECT serial, document FROM records WHERE serial > ? AND generation < ? ORDER BY serial LIMIT ?",
+        (serial, view.state.generation.number, _CHUNK),
+    ):
+        serial = rows[-1][0]
+        if found := [each for row in rows if is_left(each := decode_timeline(row[1]), view.now)]:
+            return found, serial
+    return [], serial
+
+
+def is_left(timeline: Timeline, now: int) -> bool:
+    return not timeline.erased and bool(
+        timeline.standing() if timeline.zone == WORLD_STATE else timeline.stands_at(now)
+    )
+
+
+def _entries_for(source: Timeline, record: Record, now: int) -> list[dict[str, Any]]:
+    """The entries that would carry a record as it is: for a fact, one for each interval that still stands."""
+    entry = {"key": record.key, "value": record.value, "provenance": record.provenance, "confidence": record.confidence}
+    if source.zone == WORLD_STATE:
+        return [
+            entry
+            | {"zone": WORLD_STATE, "valid_from": times.to_datetime(start), "valid_to": times.to_end_datetime(end)}
+            for start, end in source.standing()
+        ]
+    ttl = None if source.valid_to == times.FOREVER else (source.valid_to - now) / times.SECOND
+    return [entry | {"zone": OBSERVATION, "ttl": ttl, "at": record.at or record.recorded_at, "source": record.source}]
+
+
+def _summed(reports: list[MigrationReport]) -> MigrationReport:
+    return MigrationReport(
+        carried=sum(each.carried for each in reports),
+        already_carried=sum(each.already_carried for each in reports),
+        held=tuple(proposal_id for each in reports for proposal_id in each.held),
+        not_carried=tuple(left for each in reports for left in each.not_carried),
+    )

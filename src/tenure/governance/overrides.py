@@ -1,0 +1,114 @@
+"""A human's narrow exception to a policy's denial."""
+
+from __future__ import annotations
+
+import re
+from datetime import date, datetime
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.identity import new_ordered_id
+from tenure.basics.names import brief, check_name, check_reason, parse_scope, require_human
+from tenure.errors import Blocked, Conflict, Invalid, NotFound
+from tenure.governance.proposals import filed
+from tenure.journal.view import Commit, View
+from tenure.ledger import types, values
+from tenure.ledger.envelope import Envelope
+from tenure.policy.verdict import EVALUATION_ERROR
+from tenure.projections.proposals import BLOCKED
+from tenure.projections.sessions import scope_name
+from tenure.runs.life import Life
+
+
+class Override(msgspec.Struct, frozen=True, kw_only=True):
+    """`for_actor` may do `action` to `key` in `scope`, in spite of `rules`. The write must be made again."""
+
+    id: str
+    scope: tuple[str, ...]
+    for_actor: str
+    action: str
+    key: str
+    rules: tuple[str, ...]
+    reason: str
+    granted_by: str
+    expires_at: datetime
+
+
+def grant(life: Life, proposal_id: str, actor: str, reason: str, expires: object) -> Override:
+    actor, reason, override_id = (
+        require_human(actor, "override a denial"),
+        check_reason(reason),
+        new_ordered_id("override"),
+    )
+
+    def work(commit: Commit) -> Override:
+        denied = filed(commit, proposal_id)
+        rules = denied.check["rule_hits"]
+        if denied.status != BLOCKED:
+            raise Conflict(f"The proposal {denied.id} was not denied: it is {denied.status}. Approve it instead.")
+        if not denied.check["findings"] or any(rule.endswith(EVALUATION_ERROR) for rule in rules):  # law: PO-07
+            raise Blocked(f"{rules[0]} refused this write, and no override lifts that. Change the write.", code="PO-07")
+        author = denied.author(commit, life.id)
+        payload = {
+            "override_id": override_id,
+            "proposal_id": denied.id,
+            "for_actor": author.actor,
+            "action": denied.entry.get("action", denied.proposal.action),
+            "key": denied.entry.get("key") or "",
+            "rules": rules,
+            "reason": reason,
+            "granted_by": actor,
+        }
+        valid_to = times.to_text(_expiry(expires, commit.now))
+        envelope = author.envelope(types.OVERRIDE_GRANTED, record=override_id, proposal=denied.id, valid_to=valid_to)
+        return _override_at(commit, commit.write(envelope, payload, actor=actor))
+
+    return life.commit(work)
+
+
+def revoke(life: Life, override_id: str, actor: str, reason: str) -> None:
+    actor, reason = require_human(actor, "revoke an override"), check_reason(reason)
+    override_id = check_name(getattr(override_id, "id", override_id), "override's id")
+
+    def work(commit: Commit) -> None:
+        rows = commit.reader.query("SELECT position FROM overrides WHERE id = ? AND revoked = 0", (override_id,))
+        if not rows:
+            raise NotFound(f"No override {brief(override_id)} is in force. `tenure policy show` lists those that are.")
+        granted = commit.existing_event(rows[0][0])[0]
+        envelope = Envelope(
+            type=types.OVERRIDE_REVOKED,
+            run=life.id,
+            scope=granted.scope,
+            session=granted.session,
+            record=override_id,
+            proposal=granted.proposal,
+        )
+        commit.write(envelope, {"override_id": override_id, "reason": reason}, actor=actor)
+
+    life.commit(work)
+
+
+def in_force(view: View) -> list[Override]:
+    sql = "SELECT position FROM overrides WHERE expires_at > ? AND revoked = 0 ORDER BY position"
+    return [_override_at(view, position) for (position,) in view.reader.query(sql, (view.now,))]
+
+
+def _override_at(view: View, position: int) -> Override:
+    envelope, plain = view.existing_event(position)
+    payload = values.untag(plain)
+    return Override(
+        id=payload["override_id"],
+        scope=parse_scope(scope_name(view.reader, envelope.scope) or ""),
+        rules=tuple(payload["rules"]),
+        expires_at=times.to_datetime(times.from_text(envelope.valid_to)),
+        **{name: payload[name] for name in ("for_actor", "action", "key", "reason", "granted_by")},
+    )
+
+
+def _expiry(expires: object, now: int) -> int:
+    is_time = isinstance(expires, date) or (isinstance(expires, str) and re.match(r"\d{4}-", expires))
+    end = times.end_of(expires, "expires") if is_time else times.capped(now + times.duration(expires, "expires"))
+    if not now < end < times.FOREVER:
+        raise Invalid("An override must expire, and later than now. Give a time, or a length such as '7d'.")
+    return end

@@ -1,0 +1,209 @@
+"""Reading and changing a system's policies."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from tenure.basics import times
+from tenure.basics.files import read_text
+from tenure.basics.identity import is_id, new_ordered_id
+from tenure.basics.names import brief, check_actor, check_reason, require_human
+from tenure.errors import Conflict, Invalid, NotFound
+from tenure.governance import overrides, simulation, standing
+from tenure.governance.overrides import Override
+from tenure.journal.events import Event
+from tenure.journal.journal import Journal
+from tenure.journal.search import Search
+from tenure.journal.view import Commit
+from tenure.ledger import types
+from tenure.policy.cedar_policy import version_of
+from tenure.policy.checking import checked_policy
+from tenure.policy.presets import MAIN, PRESETS, cedar_schema, preset
+from tenure.policy.verdict import COMBINATIONS, Bench, Policy
+from tenure.projections.state import State
+from tenure.runs.life import Life
+
+# Cedar text, a preset's name, a policy proposal's id, or the Path of a file.
+PolicySource: TypeAlias = str | os.PathLike[str]
+
+_HISTORY = (types.POLICY_PROPOSED, types.POLICY_ADOPTED, types.POLICY_RETIRED, types.POLICY_COMBINED)
+
+
+def adoption(name: str, text: str, **details: Any) -> dict[str, Any]:
+    """The payload of `policy.adopted`."""
+    return {
+        "name": name,
+        "text": text,
+        "version": version_of(name, text),
+        "shadow": False,
+        "failure_bound": None,
+    } | details
+
+
+class Policies:
+    """`system.policies`: what is in force, and what a candidate would do."""
+
+    presets = PRESETS
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def current(self) -> list[Policy]:
+        """The active and shadow policies."""
+        return list(self._state().policies.values())
+
+    @property
+    def combination(self) -> str:
+        return self._state().combination
+
+    @property
+    def cedar_schema(self) -> str:
+        return cedar_schema()
+
+    def history(self) -> list[Event]:
+        """Each proposal, adoption, retirement and change of the combining rule."""
+        return list(Search(self._journal.database, {"event_type": _HISTORY}, session=0).events(0, None, None))
+
+    def proposed(self) -> list[Event]:
+        """The proposals that nobody has adopted."""
+        history = self.history()
+        adopted = {event.payload.get("proposal_id") for event in history if event.event_type == types.POLICY_ADOPTED}
+        return [e for e in history if e.event_type == types.POLICY_PROPOSED and e.payload["proposal_id"] not in adopted]
+
+    def check(self, policy: PolicySource) -> str:
+        """Returns the policy's text, or raises `Invalid` with file, line and cause."""
+        return self._proposal(policy)["text"] if is_id("proposal", policy) else policy_text(policy)
+
+    def test(
+        self, cases: Iterable[Mapping[str, Any]], policy: PolicySource | None = None, *, name: str = MAIN
+    ) -> list[simulation.CaseResult]:
+        """Puts made-up questions to the policies in force, or to them with `policy` in place of `name`."""
+        return simulation.run_cases(self._bench(policy, name), cases)
+
+    def simulate(self, policy: PolicySource, *, name: str = MAIN, after: int = 0) -> simulation.Simulation:
+        """Replays past proposals with `policy` in place of `name`, and lists each verdict that would change."""
+        bench = self._bench(policy, name)
+        with self._journal.view() as view:
+            return simulation.simulate(view, bench, after)
+
+    def standings(self) -> list[standing.Standing]:
+        """How often people have reversed each policy, and whether its retirement is proposed."""
+        with self._journal.view() as view:
+            return standing.standings(view)
+
+    def overrides(self) -> list[Override]:
+        """Those that have neither expired nor been revoked."""
+        with self._journal.view() as view:
+            return overrides.in_force(view)
+
+    def _state(self) -> State:
+        with self._journal.view() as view:
+            return view.state
+
+    def _bench(self, policy: PolicySource | None, name: str) -> Bench:
+        state = self._state()
+        policies = dict(state.policies)
+        if policy is not None:
+            text = self.check(policy)
+            policies[name] = Policy(name=_checked_name(name), text=text, version=version_of(name, text))
+        return Bench([each for each in policies.values() if not each.shadow], state.combination)
+
+    def _proposal(self, proposal_id: object) -> dict[str, str]:
+        for event in self.proposed():
+            if event.payload["proposal_id"] == proposal_id:
+                return dict(event.payload)
+        raise NotFound(f"No policy proposal {proposal_id} is waiting. `tenure policy show` lists those that are.")
+
+
+class RunPolicies(Policies):
+    """`run.policies`: also the acts that change them. Live runs obey a change from their next write."""
+
+    def __init__(self, life: Life) -> None:
+        super().__init__(life.journal)
+        self._life = life
+
+    def propose(self, policy: PolicySource, *, actor: str, name: str = MAIN, reason: str | None = None) -> str:
+        """Any actor may. It changes nothing until a human adopts the id that this returns."""
+        text, proposal_id = self.check(policy), new_ordered_id("proposal")
+        payload = {"proposal_id": proposal_id, "name": _checked_name(name), "text": text, "reason": reason}
+        self._life.write(types.POLICY_PROPOSED, payload | {"version": version_of(name, text)}, check_actor(actor))
+        return proposal_id
+
+    def adopt(
+        self,
+        policy: PolicySource,
+        *,
+        actor: str,
+        name: str | None = None,
+        shadow: bool = False,
+        failure_bound: float | None = None,
+        reason: str | None = None,
+    ) -> Policy:
+        """Replaces the policy of that name, or joins the others. The name is `main`, or `shadow`, unless given."""
+        actor = require_human(actor, "adopt a policy")
+        if failure_bound is not None and not (type(failure_bound) in (int, float) and 0 <= failure_bound <= 1):
+            raise Invalid(f"failure_bound is a share from 0 to 1, such as 0.05; not {brief(failure_bound)}.")
+        proposal = self._proposal(policy) if is_id("proposal", policy) else {}
+        chosen = _checked_name(name or ("shadow" if shadow else proposal.get("name", MAIN)))
+        payload = adoption(
+            chosen,
+            proposal.get("text") or policy_text(policy),
+            shadow=bool(shadow),
+            failure_bound=failure_bound,
+            reason=reason,
+            proposal_id=proposal.get("proposal_id"),
+        )
+        return self._change(types.POLICY_ADOPTED, payload, actor, lambda state: None).policies[chosen]
+
+    def retire(self, name: str, *, actor: str, reason: str) -> None:
+        def check(state: State) -> None:
+            if name not in state.policies:
+                raise NotFound(f"There is no policy {brief(name)}. There is {', '.join(state.policies)}.")
+
+        payload = {"name": name, "reason": check_reason(reason)}
+        self._change(types.POLICY_RETIRED, payload, require_human(actor, "retire a policy"), check)
+
+    def combine(self, rule: str, *, actor: str) -> None:
+        """Declares how several active policies combine: `any-denial` or `majority`."""
+        if rule not in COMBINATIONS:
+            raise Invalid(f"Policies combine by {' or '.join(COMBINATIONS)}, not {brief(rule)}.")
+        self._change(
+            types.POLICY_COMBINED, {"rule": rule}, require_human(actor, "combine policies"), lambda state: None
+        )
+
+    def override(self, proposal_id: str, *, actor: str, reason: str, expires: times.When | times.Duration) -> Override:
+        """Lifts the rules that denied that proposal, for its actor, scope, action and key, until it expires."""
+        return overrides.grant(self._life, proposal_id, actor, reason, expires)
+
+    def revoke(self, override_id: str, *, actor: str, reason: str) -> None:
+        overrides.revoke(self._life, override_id, actor, reason)
+
+    def _change(self, event_type: str, payload: dict[str, Any], actor: str, check: Callable[[State], None]) -> State:
+        def change(commit: Commit) -> State:
+            check(commit.state)
+            self._life.run.write(commit, event_type, payload, actor)
+            if all(policy.shadow for policy in commit.state.policies.values()):
+                raise Conflict("That would leave no active policy. Adopt another first, or use another name.")
+            return commit.state
+
+        return self._life.commit(change)
+
+
+def policy_text(policy: PolicySource) -> str:
+    """The checked text of a file, a preset, or the text itself."""
+    if isinstance(policy, os.PathLike):
+        return checked_policy(read_text(policy), os.fspath(policy))
+    if isinstance(policy, str) and policy in PRESETS:
+        return preset(policy)
+    if isinstance(policy, str) and re.fullmatch(r"[^\s(]{1,300}", policy):
+        raise Invalid(f"{brief(policy)} is neither Cedar nor a preset ({', '.join(PRESETS)}). Give a file as a Path.")
+    return checked_policy(policy)
+
+
+def _checked_name(name: object) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name, re.ASCII):
+        raise Invalid(f"A policy's name is up to 64 ASCII letters, digits and _.- ; not {brief(name)}.")
+    return name

@@ -1,0 +1,142 @@
+"""Held and refused proposals, with the evidence that a reviewer needs."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.names import brief, check_name, parse_scope
+from tenure.errors import NotFound
+from tenure.gate.author import Author, author_of
+from tenure.gate.enact import proposal_in
+from tenure.journal.events import Event, events_at
+from tenure.journal.view import View
+from tenure.ledger import values
+from tenure.ledger.envelope import Envelope
+from tenure.memory.proposal import Proposal
+from tenure.projections.proposals import HELD
+from tenure.reading.records import Record, records_of
+
+
+class ProposalInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """`status` is `held`, `approved`, `settled`, `rejected`, `ended` (a rival was chosen) or `blocked`."""
+
+    id: str
+    status: str
+    scope: tuple[str, ...]
+    actor: str
+    action: str
+    zone: str | None
+    key: str | None
+    value: Any
+    entry: dict[str, Any]
+    trust: str | None
+    rule_hits: tuple[str, ...]
+    reason: str
+    proposed_at: datetime
+    age: timedelta
+    run_id: str
+    events: tuple[Event, ...]  # the events that it cites
+    records: tuple[Record, ...]  # the records that it cites
+    replaces: tuple[Record, ...]
+    rivals: tuple[str, ...]  # held proposals of another value for the same key and time
+
+    @property
+    def contested(self) -> bool:
+        return bool(self.rivals)
+
+
+class Filed(msgspec.Struct):
+    """A proposal as the ledger has it. `entry` and `check` are tagged payloads."""
+
+    id: str
+    status: str
+    envelope: Envelope
+    entry: dict[str, Any]
+    check: dict[str, Any]
+    proposal: Proposal
+
+    def author(self, view: View, run_id: str) -> Author:
+        return author_of(view, self.envelope, self.entry, run_id)
+
+    def overlaps(self, start: int, end: int, now: int) -> bool:
+        own_start, own_end = self.interval(now)
+        return self.proposal.action == "remember" and own_start < end and start < own_end
+
+    def interval(self, now: int) -> tuple[int, int]:
+        proposal = self.proposal
+        start = proposal.valid_from if proposal.valid_from is not None else times.NEVER if proposal.corrects else now
+        return start, times.FOREVER if proposal.valid_to is None else proposal.valid_to
+
+
+def filed_where(view: View, where: str, arguments: tuple[Any, ...]) -> list[Filed]:
+    """Erased ones are left out."""
+    found = []
+    sql = f"SELECT id, status, position FROM proposals WHERE {where} ORDER BY position"
+    for proposal_id, status, position in view.reader.query(sql, arguments):
+        envelope, entry = view.existing_event(position)
+        if entry is not None:
+            check = view.existing_event(position + 1)[1] or {}
+            found.append(Filed(proposal_id, status, envelope, entry, check, proposal_in(entry)))
+    return found
+
+
+def filed(view: View, proposal_id: object) -> Filed:
+    found = filed_where(view, "id = ?", (check_name(getattr(proposal_id, "id", proposal_id), "proposal's id"),))
+    if not found:
+        raise NotFound(f"No held or refused write has the id {brief(proposal_id)}. `tenure review list` shows them.")
+    return found[0]
+
+
+def held_for_key(view: View, scope: int | None, key: str | None) -> list[Filed]:
+    return filed_where(view, "status = ? AND scope = ? AND key = ?", (HELD, scope, key))
+
+
+def describe(view: View, proposals: list[Filed]) -> list[ProposalInfo]:
+    by_key: dict[tuple[int | None, str | None], list[Filed]] = {}
+    for each in proposals:
+        if (place := (each.envelope.scope, each.proposal.key)) not in by_key:
+            by_key[place] = held_for_key(view, *place)
+    return [_info(view, each, by_key[each.envelope.scope, each.proposal.key]) for each in proposals]
+
+
+def _info(view: View, it: Filed, same_key: list[Filed]) -> ProposalInfo:
+    proposal = it.proposal
+    cited = proposal.cited_positions()
+    value = values.fingerprint(proposal.value)
+    rivals = [
+        other.id
+        for other in (same_key if proposal.action == "remember" else ())
+        if other.overlaps(*it.interval(view.now), view.now) and values.fingerprint(other.proposal.value) != value
+    ]
+
+    def records(*names: Any) -> tuple[Record, ...]:
+        found = (view.records.get(name) for name in names if isinstance(name, str))
+        return tuple(records_of(view, [each for each in found if each])) if it.status != "blocked" else ()
+
+    entry = values.untag(it.entry)
+    return ProposalInfo(
+        id=it.id,
+        status=it.status,
+        scope=parse_scope(it.author(view, "").scope_name),
+        actor=entry["actor"],
+        action=entry.get("action", proposal.action),
+        zone=it.envelope.zone,
+        key=entry.get("key"),
+        value=entry.get("decision", entry.get("value")),
+        entry={name: field for name, field in entry.items() if name not in ("proposal_id", "actor")},
+        trust=it.check.get("findings", {}).get("trust"),
+        rule_hits=tuple(it.check.get("rule_hits", ())),
+        reason=it.check.get("reason", ""),
+        proposed_at=times.to_datetime(it.envelope.ts),
+        age=timedelta(microseconds=view.now - it.envelope.ts),
+        run_id=it.envelope.run,
+        # What a refused proposal cites may never have been checked against its scope.
+        events=tuple(events_at(view.reader, [p for p in cited if isinstance(p, int) and it.status != "blocked"])),
+        records=records(*cited, *proposal.based_on),
+        replaces=records(*proposal.supersedes, *proposal.corrects, proposal.retracts),
+        rivals=tuple(rivals),
+    )

@@ -1,0 +1,180 @@
+"""What an erasure reaches: from what was asked for to the events, records and sessions that go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import msgspec
+
+from tenure.basics.names import brief
+from tenure.errors import Blocked, NotFound
+from tenure.journal.search import pages
+from tenure.journal.view import View
+from tenure.ledger import types
+from tenure.ledger.envelope import Envelope, decode_envelope
+from tenure.memory.proposal import DECISION
+from tenure.memory.timeline import Timeline
+from tenure.projections.sessions import scope_name, scope_ref
+from tenure.reading.finder import Finder
+from tenure.storage.interface import query_in
+
+IN_SCOPE = " AND session IN (SELECT ref FROM sessions WHERE scope = ?)"
+
+
+class Target(msgspec.Struct, kw_only=True):
+    """What was asked for, by reference. It holds no name."""
+
+    scopes: set[int] = set()
+    sessions: set[int] = set()
+    records: set[str] = set()
+    proposals: set[str] = set()
+    positions: set[int] = set()
+
+
+def scopes_under(view: View, prefix: str) -> set[int]:
+    """The scope itself and those below it, part by part: `a` takes in `a/b`, and not `ab`."""
+    sql = "SELECT ref FROM scopes WHERE name = ? OR (name >= ? AND name < ?)"
+    return {row[0] for row in view.reader.query(sql, (prefix, f"{prefix}/", f"{prefix}0"))}
+
+
+def target_of(view: View, scope: str, *, prefix: bool, session_id: str | None, record: str | None) -> Target:
+    ref = scope_ref(view.reader, scope)
+    refs = scopes_under(view, scope) if prefix else {ref} if ref else set()
+    if not refs:
+        raise NotFound(f"There is no scope {brief(scope)}, or it is erased already. `tenure status` lists scopes.")
+    if session_id is not None:
+        rows = view.reader.query("SELECT ref FROM sessions WHERE scope = ? AND name = ?", (ref, session_id))
+        if not rows:
+            raise NotFound(f"There is no session {brief(session_id)} in this scope, or it is erased already.")
+        return Target(sessions={rows[0][0]})
+    if record is None:
+        return Target(scopes=refs)
+    if view.reader.query(
+        "SELECT 1 FROM proposals WHERE id = ? AND scope = ? AND status NOT IN ('approved', 'settled')", (record, ref)
+    ):
+        return Target(proposals={record})
+    timeline = Finder(view, (scope,)).require(record)
+    if timeline.zone == DECISION:  # law: ER-02
+        raise Blocked("A decision is erased only with its whole scope.", code="ER-02")
+    return Target(records={timeline.id})
+
+
+class Reach:
+    """`scopes` go whole. Of other scopes, the bodies at `positions` go."""
+
+    def __init__(self, view: View, target: Target, *, with_derived: bool = False) -> None:
+        self._view = view
+        self.target = target
+        self.scopes = set(target.scopes)
+        self.sessions = set(target.sessions)
+        self.records: dict[str, Timeline] = {}
+        self.positions = set(target.positions)
+        self.kept_decisions = 0
+        self.touched_scopes = set(target.scopes)
+        self._proposals = set(target.proposals)
+        self._gather()
+        self.derived = self._derived()
+        if with_derived:
+            target.records |= {each.id for each in self.derived if each.zone != DECISION}
+            self._gather()
+            self.derived = [each for each in self.derived if each.zone == DECISION]
+
+    def scope_names(self) -> list[str]:
+        return [name for ref in sorted(self.touched_scopes) if (name := scope_name(self._view.reader, ref))]
+
+    def counts(self) -> dict[str, int]:
+        count = self._view.reader.query
+        events, records, sessions = len(self.positions), len(self.records), len(self.sessions)
+        for scope in self.scopes:
+            events += 1 + count(f"SELECT count(*) FROM events WHERE body IS NOT NULL{IN_SCOPE}", (scope,))[0][0]
+            sessions += count("SELECT count(name) FROM sessions WHERE scope = ?", (scope,))[0][0]
+            records += len(self._records_in(scope))
+        return {"scopes": len(self.scopes), "sessions": sessions, "records": records, "events": events}
+
+    def _gather(self) -> None:
+        view, target = self._view, self.target
+        record_ids = set(target.records)
+        self.kept_decisions = 0
+        for session in self.sessions:
+            record_ids |= self._gather_session(session)
+        timelines = [each for each in map(view.records.get, record_ids) if each and not each.erased]
+        self.records = {each.id: each for each in timelines if each.scope not in self.scopes and each.zone != DECISION}
+        scopes = {each.scope for each in self.records.values()}
+        scopes.update(
+            row[0]
+            for row in query_in(view.reader, "SELECT scope FROM proposals WHERE id IN (…)", list(self._proposals))
+        )
+        for scope in scopes:
+            self._gather_writes(scope)
+        rows = query_in(
+            view.reader,
+            "SELECT position, session FROM events WHERE position IN (…) AND body IS NOT NULL",
+            sorted(self.positions),
+        )
+        scope_of: dict[int, int] = dict(
+            query_in(view.reader, "SELECT ref, scope FROM sessions WHERE ref IN (…)", list({row[1] for row in rows}))
+        )
+        self.positions = {position for position, session in rows if session and scope_of[session] not in self.scopes}
+        self.touched_scopes.update(scope_of.values())
+
+    def _gather_session(self, session: int) -> set[str]:
+        """Returns the records that were first stated in it. Its decisions stay."""
+        record_ids: set[str] = set()
+        decisions: set[str | None] = set()
+        for envelope in self._envelopes(
+            " AND session = ? AND type IN (?, ?)", session, types.WRITE_COMMITTED, types.LEGACY_IMPORTED
+        ):
+            if envelope.zone == DECISION:
+                decisions.add(envelope.proposal)
+            elif envelope.record and not envelope.restates:
+                record_ids.add(envelope.record)
+        self.kept_decisions += len(decisions)
+        self.positions.update(
+            each.position for each in self._envelopes(" AND session = ?", session) if each.proposal not in decisions
+        )
+        return record_ids
+
+    def _gather_writes(self, scope: int) -> None:
+        """Every event of each write that stated, repeated or retracted one of the records."""
+        by_proposal: dict[str | None, list[int]] = {}
+        for envelope in self._envelopes(f"{IN_SCOPE} AND type >= 'memory.' AND type < 'review/'", scope):
+            if envelope.proposal:
+                by_proposal.setdefault(envelope.proposal, []).append(envelope.position)
+            retracted = envelope.ends[0][0] if envelope.ends and envelope.record is None else None
+            if envelope.record in self.records or retracted in self.records:
+                self.positions.add(envelope.position)
+                self._proposals.add(envelope.proposal or "")
+        self.positions.update(position for each in self._proposals for position in by_proposal.get(each, ()))
+
+    def _derived(self) -> list[Timeline]:
+        """The records that stay, though they rest on something that goes."""
+        view = self._view
+        sources: list[str | int] = [*self.records, *self.positions]
+        for scope in self.scopes:
+            sources += self._records_in(scope)
+            sources += [
+                row[0]
+                for page in pages(view.reader, 0, view.position, IN_SCOPE, (scope,), columns="position, NULL")
+                for row in page
+            ]
+        found: dict[str, Timeline] = {}
+        while sources:
+            rows = query_in(
+                view.reader, "SELECT dependent FROM links WHERE source IN (…)", [str(each) for each in sources]
+            )
+            fresh = filter(None, map(view.records.get, {row[0] for row in rows} - set(found) - set(self.records)))
+            staying = {each.id: each for each in fresh if each.scope not in self.scopes and not each.erased}
+            found |= staying
+            sources = list(staying)
+        return sorted(found.values(), key=lambda each: each.statements[0].position)
+
+    def _records_in(self, scope: int) -> list[str]:
+        sql = (
+            "SELECT r.id FROM records r JOIN events e ON e.position = r.statement"
+            " WHERE r.scope = ? AND (e.body IS NOT NULL OR r.key IS NOT NULL)"
+        )
+        return [row[0] for row in self._view.reader.query(sql, (scope,))]
+
+    def _envelopes(self, where: str, *values: object) -> Iterator[Envelope]:
+        for page in pages(self._view.reader, 0, self._view.position, where, values, columns="position, envelope"):
+            yield from (decode_envelope(row[1]) for row in page)

@@ -1,0 +1,143 @@
+"""The signed receipt of an erasure. It holds no erased name, and can be applied to a restored backup."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from tenure.audit.keys import current_signer
+from tenure.basics import times
+from tenure.basics.documents import read_document
+from tenure.errors import Invalid
+from tenure.governance.reach import Reach, Target
+from tenure.journal.view import View
+from tenure.ledger.envelope import Ranges, canonical_json
+from tenure.ledger.notes import Verifier
+
+_SIGNED_AS = b"tenure erasure receipt\n"
+
+
+class Anchors(msgspec.Struct, frozen=True):
+    """Each position comes with its leaf hash, so that it can't be taken for another event of a diverged copy."""
+
+    scopes: tuple[tuple[int, str], ...] = ()
+    sessions: tuple[tuple[int, str], ...] = ()
+    ranges: tuple[tuple[int, str, int], ...] = ()
+    records: tuple[str, ...] = ()
+    proposals: tuple[str, ...] = ()
+
+
+class Receipt(msgspec.Struct, frozen=True, kw_only=True):
+    """`derived` are the records that stay, though they rested on what went.
+
+    `pending` says why the bytes have not yet left the store's own files, and is `None` once they have.
+    """
+
+    system_id: str
+    position: int
+    erased_at: str
+    actor: str
+    counts: dict[str, int]
+    derived: tuple[str, ...]
+    out_of_reach: tuple[str, ...]
+    pending: str | None
+    anchors: Anchors
+    key: str | None = None
+    signature: str | None = None
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self).decode()) + "\n"
+
+    def is_authentic(self, keys: list[str]) -> bool:
+        """Whether one of these verifier keys signed it."""
+        try:
+            signature = base64.b64decode(self.signature or "", validate=True)
+        except ValueError:
+            return False
+        return self.key in keys and Verifier.parse(self.key or "").accepts(self._signed_bytes(), signature)
+
+    def _signed_bytes(self) -> bytes:
+        return _SIGNED_AS + canonical_json(msgspec.to_builtins(self) | {"signature": None})
+
+
+def unsigned_receipt(view: View, reach: Reach, actor: str, counts: dict[str, int], backend: str) -> Receipt:
+    target = reach.target
+    ranges = Ranges((position, position) for position in target.positions).merged
+    return Receipt(
+        system_id=view.state.system_id,
+        position=view.position,
+        erased_at=times.to_text(view.now),
+        actor=actor,
+        counts=counts,
+        derived=tuple(each.id for each in reach.derived),
+        out_of_reach=(
+            "Backups and exports made before now. Apply this receipt to any that you restore.",
+            "Copies that were given to models, tools, logs or other systems.",
+            "PostgreSQL's WAL, its archives and replicas, and dead rows until their space is used again."
+            if backend == "postgres"
+            else "What the file system or the disk keeps of overwritten blocks, such as snapshots.",
+        ),
+        pending=None,
+        anchors=Anchors(
+            scopes=tuple((ref, _leaf(view, ref)) for ref in sorted(target.scopes)),
+            sessions=tuple((ref, _leaf(view, ref)) for ref in sorted(target.sessions)),
+            ranges=tuple((first, _leaf(view, first), last) for first, last in ranges),
+            records=tuple(sorted(target.records)),
+            proposals=tuple(sorted(target.proposals)),
+        ),
+    )
+
+
+def signed(view: View, receipt: Receipt) -> Receipt:
+    signer = current_signer(view.state)
+    if signer is None:
+        return receipt
+    receipt = msgspec.structs.replace(receipt, key=str(signer.verifier))
+    return msgspec.structs.replace(receipt, signature=base64.b64encode(signer.sign(receipt._signed_bytes())).decode())
+
+
+def as_receipt(given: Receipt | Mapping[str, Any] | os.PathLike[str] | str) -> Receipt:
+    if isinstance(given, Receipt):
+        return given
+    try:
+        return msgspec.convert(given if isinstance(given, Mapping) else read_document(given), Receipt)
+    except msgspec.ValidationError as error:
+        raise Invalid(f"This is not an erasure receipt: {error}. Use the file that `tenure erase` wrote.") from None
+
+
+def target_in(view: View, receipt: Receipt) -> Target:
+    """What of the receipt's erasure this store still holds."""
+    if receipt.system_id != view.state.system_id:
+        raise Invalid(f"The receipt is of {receipt.system_id}, and this is {view.state.system_id}. Check the store.")
+    # A backup may be older than the key that signed. Then the signature shows only that the file is whole.
+    if (receipt.key or receipt.signature) and not receipt.is_authentic([receipt.key or ""]):
+        raise Invalid("The receipt's signature doesn't match its content. Use the file as it was written.")
+    anchors = receipt.anchors
+
+    def unerased(table: str, anchored: tuple[tuple[int, str], ...]) -> set[int]:
+        sql = f"SELECT 1 FROM {table} WHERE ref = ? AND name IS NOT NULL"
+        return {ref for ref, leaf in anchored if _leaf(view, ref) == leaf and view.reader.query(sql, (ref,))}
+
+    positions: set[int] = set()
+    for first, leaf, last in anchors.ranges:
+        if _leaf(view, first) == leaf:
+            # The copy's own history starts with events of no session, which no range ever held.
+            sql = "SELECT min(position) FROM events WHERE session = 0 AND position > ?"
+            diverged = view.reader.query(sql, (first,))[0][0] or view.position + 1
+            positions.update(range(first, min(last + 1, diverged)))
+    return Target(
+        scopes=unerased("scopes", anchors.scopes),
+        sessions=unerased("sessions", anchors.sessions),
+        records=set(anchors.records),
+        proposals=set(anchors.proposals),
+        positions=positions,
+    )
+
+
+def _leaf(view: View, position: int) -> str:
+    rows = view.reader.query("SELECT leaf FROM events WHERE position = ?", (min(abs(position), 2**62),))
+    return bytes(rows[0][0]).hex() if rows else "none"

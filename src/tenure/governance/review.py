@@ -1,0 +1,164 @@
+"""Approving, rejecting and settling held writes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from tenure.basics.names import actor_kind, brief, check_actor, check_reason, require_human
+from tenure.errors import Blocked, Conflict, Invalid, NotFound, TenureError
+from tenure.gate.author import Author
+from tenure.gate.enact import Outcome, Write, commit_record, enact, error_of, proposal_in, record_verdict
+from tenure.gate.ruling import Ruling, judge
+from tenure.governance.proposals import Filed, filed, held_for_key
+from tenure.journal.view import Commit
+from tenure.ledger import types, values
+from tenure.memory.proposal import confidence_percent
+from tenure.memory.trust import RANK
+from tenure.policy.verdict import ALLOW, DENY
+from tenure.projections.proposals import HELD
+from tenure.projections.sessions import scope_ref
+from tenure.reading.records import Record
+from tenure.runs.life import Life
+
+
+def approve(life: Life, proposal_id: str, actor: str, edit: Mapping[str, Any] | None) -> Record:
+    actor = check_actor(actor)
+    if edit is not None and not isinstance(edit, Mapping):
+        raise Invalid(f"An edit is a dict of the entry's fields, such as {{'value': 40}}; not {brief(edit)}.")
+
+    def work(commit: Commit) -> Outcome:
+        held = _still_held(commit, proposal_id)
+        author = held.author(commit, life.id)
+        if refusal := _unfit_approver(actor, author):
+            check = {"proposal_id": held.id, "verdict": DENY, "rule_hits": [refusal.code], "reason": str(refusal)}
+            commit.write(author.envelope(types.POLICY_CHECK, proposal=held.id, verdict=DENY), check, actor=actor)
+            return refusal
+        if edit:
+            return _approve_edited(life, commit, held, msgspec.structs.replace(author, actor=actor), edit)
+        ruling = judge(commit, life.journal.bench(commit.state), author, held.proposal, approved_by=actor)
+        return _let_in(commit, held, author, ruling, types.REVIEW_APPROVED, actor)
+
+    return _record_or_raise(life.commit(work))
+
+
+def reject(life: Life, proposal_id: str, actor: str, reason: str) -> None:
+    actor, reason = require_human(actor, "reject a held write"), check_reason(reason)
+
+    def work(commit: Commit) -> None:
+        held = _still_held(commit, proposal_id)
+        _close(commit, held, held.author(commit, life.id), types.REVIEW_REJECTED, actor, reason=reason)
+
+    life.commit(work)
+
+
+def settle(life: Life, scope: str, key: str) -> Record:
+    """Picks among rival facts by the rule that the policy declares. It looks at content, never at order."""
+
+    def work(commit: Commit) -> Outcome:
+        bench = life.journal.bench(commit.state)
+        field = []
+        for held in held_for_key(commit, scope_ref(commit.reader, scope), key):
+            author = held.author(commit, life.id)
+            held.proposal.trust_ceiling = held.check["findings"]["trust"]
+            ruling = judge(commit, bench, author, held.proposal, approved_by="rule")
+            if held.proposal.action == "remember" and ruling.verdict.settle:
+                field.append((held, author, ruling))
+        rules = {ruling.verdict.settle for _, _, ruling in field}
+        if len(rules) != 1:
+            raise NotFound(f"No one @settle rule covers held facts for {brief(key)}. A person can approve one.")
+        rule = str(rules.pop())
+        held, author, ruling = _winner(rule, field)
+        ruling.approved_by = f"rule:{rule}"
+        return _let_in(commit, held, author, ruling, types.REVIEW_SETTLED, f"runtime:{life.run.app}")
+
+    return _record_or_raise(life.commit(work))
+
+
+_Contender = tuple[Filed, Author, Ruling]
+
+_SCORES: dict[str, Callable[[list[_Contender]], int]] = {
+    "majority": lambda side: len({author.actor for _, author, _ in side}),
+    "confidence": lambda side: max(confidence_percent(held.proposal.confidence) for held, _, _ in side),
+    "trust": lambda side: max(RANK[ruling.case.trust] for _, _, ruling in side),
+}
+
+
+def _winner(rule: str, field: list[_Contender]) -> _Contender:
+    sides: dict[bytes, list[_Contender]] = {}
+    for contender in field:
+        sides.setdefault(values.fingerprint(contender[0].proposal.value), []).append(contender)
+    voters = _SCORES["majority"](field)
+    best, *others = sorted(sides.values(), key=_SCORES[rule], reverse=True)
+    score = _SCORES[rule](best)
+    if voters < 2 or (others and _SCORES[rule](others[0]) == score) or (rule == "majority" and score * 2 <= voters):
+        raise Conflict(
+            f"The {rule} rule finds no winner among {voters} proposers. Wait for more, or have a person pick."
+        )
+
+    def merit(contender: _Contender) -> tuple[int, int, str, bytes]:
+        content = values.fingerprint(contender[0].proposal.to_entry() | {"because": None})
+        return _SCORES["trust"]([contender]), _SCORES["confidence"]([contender]), contender[1].actor, content
+
+    return max(best, key=merit)
+
+
+def _still_held(commit: Commit, proposal_id: str) -> Filed:
+    held = filed(commit, proposal_id)
+    if held.status != HELD:  # law: PO-04
+        raise Conflict(
+            f"The proposal {held.id} is not waiting: it was {held.status}. Propose the write again.", code="PO-04"
+        )
+    return held
+
+
+def _unfit_approver(actor: str, author: Author) -> Blocked | None:
+    if actor_kind(actor) != "human" or actor == author.actor:  # law: PO-03
+        return Blocked(f"{actor} can't approve this. It takes a human other than the proposer.", code="PO-03")
+    return None
+
+
+def _let_in(commit: Commit, held: Filed, author: Author, ruling: Ruling, event_type: str, actor: str) -> Outcome:
+    """If the laws refuse it now, it stays held, to be edited or rejected."""
+    write = Write(held.proposal, actor=actor, proposal_id=held.id)
+    if ruling.verdict.verdict != ALLOW:
+        record_verdict(commit, author, write, ruling)
+        return error_of(write, ruling)
+    _close(commit, held, author, event_type, actor)
+    record_verdict(commit, author, write, ruling)
+    record = commit_record(commit, author, write, ruling, held.envelope.position, held.entry)
+    _end_rivals(commit, ruling, author, held.id, actor)
+    return record
+
+
+def _approve_edited(life: Life, commit: Commit, held: Filed, editor: Author, edit: Mapping[str, Any]) -> Outcome:
+    """An approval is bound to its exact content, so an edit is a new proposal, on the editor's word."""
+    write = Write(proposal_in(held.entry, dict(edit), life.journal.limits), life.journal.limits, actor=editor.actor)
+    ruling = judge(commit, life.journal.bench(commit.state), editor, write.proposal, approved_by=editor.actor)
+    if ruling.verdict.verdict == ALLOW:
+        _close(commit, held, editor, types.REVIEW_APPROVED, editor.actor, edited_as=write.proposal_id)
+    outcome = enact(commit, editor, write, ruling)
+    if ruling.verdict.verdict == ALLOW:
+        _end_rivals(commit, ruling, editor, held.id, editor.actor)
+    return outcome
+
+
+def _end_rivals(commit: Commit, ruling: Ruling, author: Author, chosen: str, actor: str) -> None:
+    case = ruling.case
+    if case.proposal.action == "remember":
+        for rival in held_for_key(commit, author.scope, case.proposal.key):
+            if rival.overlaps(case.start, case.end, commit.now):
+                _close(commit, rival, rival.author(commit, author.run), types.REVIEW_ENDED, actor, chosen=chosen)
+
+
+def _close(commit: Commit, held: Filed, author: Author, event_type: str, actor: str, **details: Any) -> None:
+    envelope = author.envelope(event_type, proposal=held.id, proposed=held.envelope.position)
+    commit.write(envelope, {"proposal_id": held.id} | details, actor=actor)
+
+
+def _record_or_raise(outcome: Outcome) -> Record:
+    if isinstance(outcome, TenureError):
+        raise outcome
+    return outcome

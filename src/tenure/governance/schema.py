@@ -1,0 +1,183 @@
+"""Reading and upgrading a system's generation."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import msgspec
+
+from tenure.basics import crashpoints
+from tenure.basics.documents import read_document
+from tenure.basics.identity import is_id, new_ordered_id
+from tenure.basics.names import check_actor, check_reason, require_human
+from tenure.errors import Blocked, Invalid, NotFound
+from tenure.gate.draft import Draft
+from tenure.governance.health import Sign, health
+from tenure.governance.mapping import MappingSource, mapper_from
+from tenure.governance.migration import Migration, MigrationReport
+from tenure.journal.events import Event
+from tenure.journal.journal import Journal
+from tenure.journal.search import Search
+from tenure.journal.view import Commit
+from tenure.ledger import types
+from tenure.memory.generations import Generation
+from tenure.memory.upgrades import check_cause, check_upgrade, generation_from
+from tenure.projections.state import Era
+from tenure.runs.life import Life
+
+# A built-in generation's number, a definition, the path of a file that holds one, or a proposal's id.
+GenerationSource: TypeAlias = int | Generation | Mapping[str, Any] | os.PathLike[str] | str
+
+_HISTORY = (types.CREATED, types.SCHEMA_PROPOSED, types.SCHEMA_REJECTED, types.SCHEMA_UPGRADED)
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    """`becomes_legacy` counts records by zone. `migration` is what the mapping would do, if run now."""
+
+    current: int
+    target: Generation
+    becomes_legacy: dict[str, int]
+    migration: MigrationReport
+
+
+class Upgrade(msgspec.Struct, frozen=True, kw_only=True):
+    generation: Generation
+    position: int
+    migration: MigrationReport | None
+
+
+def definition_payload(generation: Generation) -> dict[str, Any]:
+    return {"generation": generation.number, "digest": generation.digest, "definition": msgspec.to_builtins(generation)}
+
+
+class Schema:
+    """`system.schema`: the generation in force, and what an upgrade would do."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def current(self) -> Generation:
+        with self._journal.view() as view:
+            return view.state.generation
+
+    def history(self) -> list[Event]:
+        """The system's making, and each proposal, rejection and upgrade."""
+        return list(Search(self._journal.database, {"event_type": _HISTORY}, session=0).events(0, None, None))
+
+    def proposed(self) -> list[Event]:
+        """The proposals that are neither accepted, rejected nor overtaken."""
+        history, current = self.history(), self.current().number
+        closed = {event.payload.get("proposal_id") for event in history if event.event_type != types.SCHEMA_PROPOSED}
+        waiting = [
+            e for e in history if e.event_type == types.SCHEMA_PROPOSED and e.payload["proposal_id"] not in closed
+        ]
+        return [event for event in waiting if event.payload["generation"] > current]
+
+    def plan(
+        self,
+        generation: GenerationSource | None = None,
+        *,
+        migration: MappingSource | None = None,
+        actor: str = "human:planner",
+    ) -> Plan:
+        """Rehearses an upgrade and a migration, and writes nothing. With no generation, just the migration."""
+        draft = Draft(self._journal)
+        current = target = draft.state.generation
+        counts = []
+        if generation is not None:
+            target = self._resolve(generation)[0]
+            check_upgrade(current, target)
+            draft.state = msgspec.structs.replace(draft.state, eras=[*draft.state.eras, Era(draft.position, target)])
+            sql = "SELECT zone, count(*) FROM records WHERE generation = ? GROUP BY zone ORDER BY zone"
+            counts = draft.reader.query(sql, (current.number,))
+        report = Migration(self._journal, mapper_from(migration), check_actor(actor), target.number).rehearsed(draft)
+        return Plan(current=current.number, target=target, becomes_legacy=dict(counts), migration=report)
+
+    def health(self) -> list[Sign]:
+        with self._journal.view() as view:
+            return health(view)
+
+    def _resolve(self, source: GenerationSource) -> tuple[Generation, dict[str, Any]]:
+        """The generation, and its proposal if it was named by one."""
+        if is_id("proposal", source):
+            proposal = self._proposal(source)
+            return generation_from(msgspec.convert(proposal["definition"], Generation)), proposal
+        if isinstance(source, str | os.PathLike):
+            return generation_from(read_document(source), os.fspath(source)), {}
+        return generation_from(source), {}
+
+    def _proposal(self, proposal_id: object) -> dict[str, Any]:
+        for event in self.proposed():
+            if event.payload["proposal_id"] == proposal_id:
+                return dict(event.payload, actor=event.actor)
+        raise NotFound(f"No upgrade {proposal_id} is waiting. `tenure schema show` lists those that are.")
+
+
+class RunSchema(Schema):
+    """`run.schema`: also the acts that change it."""
+
+    def __init__(self, life: Life) -> None:
+        super().__init__(life.journal)
+        self._life = life
+
+    def propose(self, generation: GenerationSource, *, cause: str, actor: str, reason: str | None = None) -> str:
+        """Any actor may. It changes nothing until a human upgrades to the id that this returns."""
+        target, proposal_id = self._resolve(generation)[0], new_ordered_id("proposal")
+        payload = definition_payload(target) | {
+            "proposal_id": proposal_id,
+            "cause": check_cause(cause),
+            "reason": reason,
+        }
+        check_upgrade(self.current(), target)
+        self._life.write(types.SCHEMA_PROPOSED, payload, check_actor(actor))
+        return proposal_id
+
+    def reject(self, proposal_id: str, *, actor: str, reason: str) -> None:
+        actor, reason = require_human(actor, "reject an upgrade"), check_reason(reason)
+        self._proposal(proposal_id)
+        self._life.write(types.SCHEMA_REJECTED, {"proposal_id": proposal_id, "reason": reason}, actor)
+
+    def upgrade(
+        self,
+        generation: GenerationSource,
+        *,
+        actor: str,
+        cause: str | None = None,
+        migration: MappingSource | bool | None = None,
+        reason: str | None = None,
+    ) -> Upgrade:
+        """Every record so far becomes legacy. A `migration` (`True` carries all as it is) joins the same commit."""
+        actor = require_human(actor, "upgrade the generation")
+        target, proposal = self._resolve(generation)
+        if cause is None and not proposal:
+            raise Blocked(
+                "An upgrade needs its cause. `tenure schema health` shows the five, with their signs.", code="GN-01"
+            )
+        payload = definition_payload(target) | {
+            "proposal_id": proposal.get("proposal_id"),
+            "cause": check_cause(cause or proposal["cause"]),
+            "reason": reason or proposal.get("reason"),
+        }
+        staged = None
+        if migration is not None and migration is not False:
+            staged = Migration(
+                self._journal, mapper_from(None if migration is True else migration), actor, target.number
+            )
+
+        def work(commit: Commit) -> Upgrade:
+            check_upgrade(commit.state.generation, target)
+            position = self._life.run.write(commit, types.SCHEMA_UPGRADED, payload, actor)
+            report = staged.within(commit, self._life.run) if staged else None
+            crashpoints.reach("upgrade.before_commit")
+            return Upgrade(generation=target, position=position, migration=report)
+
+        return self._life.commit(work)
+
+    def migrate(self, mapping: MappingSource | None = None, *, actor: str) -> MigrationReport:
+        """Carries legacy records into the current generation. Running it again carries only what is left."""
+        generation = self.current().number
+        if generation not in self._life.run.generations:
+            raise Invalid(f"This run didn't declare generation {generation}, so it can't migrate. Boot one that does.")
+        return Migration(self._journal, mapper_from(mapping), check_actor(actor), generation).in_chunks(self._life)

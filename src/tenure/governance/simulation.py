@@ -1,0 +1,158 @@
+"""Asking a candidate policy about past proposals, or about made-up cases. Nothing is written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from tenure.basics.names import actor_kind, brief, check_actor, parse_scope
+from tenure.errors import Invalid
+from tenure.gate.author import Author, author_of
+from tenure.gate.enact import proposal_in
+from tenure.gate.ruling import holds_secret, question_of
+from tenure.journal.events import decode_rows
+from tenure.journal.search import check_count, pages
+from tenure.journal.view import View
+from tenure.ledger import types
+from tenure.ledger.envelope import Envelope, plain_payload
+from tenure.memory.proposal import ACTION_OF_ZONE, Proposal, confidence_percent
+from tenure.memory.provenance import CORE_FIELDS
+from tenure.policy.question import ACTIONS, Question
+from tenure.policy.verdict import ALLOW, DENY, REVIEW, Bench
+
+
+class Change(msgspec.Struct, frozen=True, kw_only=True):
+    proposal_id: str
+    position: int
+    scope: tuple[str, ...]
+    actor: str
+    action: str
+    key: str | None
+    was: str
+    would_be: str
+    rule_hits: tuple[str, ...]
+
+
+class Simulation(msgspec.Struct, frozen=True, kw_only=True):
+    """`skipped` counts proposals that were erased, or that the constitution refused before any policy."""
+
+    proposals: int
+    skipped: int
+    changes: tuple[Change, ...]
+
+
+class CaseResult(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    expected: str
+    verdict: str
+    rule_hits: tuple[str, ...]
+    ok: bool
+
+
+def simulate(view: View, bench: Bench, after: int) -> Simulation:
+    """Each proposal is asked about as it stood then. Knock-on effects of a changed verdict aren't followed."""
+    authors: dict[tuple[int | None, int | None, str], Author] = {}
+    asked, skipped, changes = 0, 0, []
+    for envelope, entry, check in _proposals(view, check_count(after, "after")):
+        if entry is None or not check or not check["findings"]:
+            skipped += 1
+            continue
+        asked += 1
+        who = (envelope.scope, envelope.actor, entry["actor"])
+        author = authors.get(who) or authors.setdefault(who, author_of(view, envelope, entry, ""))
+        question = question_of(author, _outline(entry), check["findings"])
+        if bench.reads("secret", actor_kind(author.actor), question.action):
+            question.secret = "withheld" in entry or holds_secret(proposal_in(entry))
+        verdict = bench.judge(question)
+        was = DENY if any(hit.startswith("override:") for hit in check["rule_hits"]) else check["verdict"]
+        would_be = ALLOW if verdict.verdict == REVIEW and "approved_by" in check else verdict.verdict
+        if would_be != was:
+            changes.append(
+                Change(
+                    proposal_id=entry["proposal_id"],
+                    position=envelope.position,
+                    scope=parse_scope(author.scope_name),
+                    actor=author.actor,
+                    action=question.action,
+                    key=entry.get("key"),
+                    was=was,
+                    would_be=would_be,
+                    rule_hits=verdict.rule_hits,
+                )
+            )
+    return Simulation(proposals=asked, skipped=skipped, changes=tuple(changes))
+
+
+def _proposals(view: View, after: int) -> Iterator[tuple[Envelope, Any, Any]]:
+    """Each proposal's envelope and entry, with the verdict that follows it."""
+    kinds = (types.WRITE_PROPOSED, types.POLICY_CHECK)
+    proposed = None
+    for page in pages(
+        view.reader, after, view.position, " AND type IN (?, ?)", kinds, columns="position, envelope, body"
+    ):
+        for envelope, body in decode_rows(page):
+            if envelope.type == types.WRITE_PROPOSED:
+                proposed = (envelope, body and plain_payload(body))
+            elif proposed is not None:
+                yield (*proposed, body and plain_payload(body))
+                proposed = None
+
+
+def _outline(entry: dict[str, Any]) -> Proposal:
+    """As much of a stored entry as a policy can see. It was checked when it was written."""
+    return Proposal(
+        action=entry.get("action") or ("retract" if "retracts" in entry else ACTION_OF_ZONE[entry["zone"]]),
+        schema_version=entry["schema_version"],
+        zone=entry["zone"],
+        key=entry.get("key"),
+        provenance=entry.get("provenance"),
+        confidence=entry.get("confidence"),
+        risk=entry.get("risk", ""),
+    )
+
+
+def run_cases(bench: Bench, cases: Iterable[Mapping[str, Any]]) -> list[CaseResult]:
+    results = []
+    for number, case in enumerate(cases, 1):
+        try:
+            name, expected, question = _read_case(case)
+        except (msgspec.ValidationError, Invalid) as error:
+            raise Invalid(
+                f"Case {number}: {str(error).rstrip('.')}. The fields are those of the Cedar schema."
+            ) from None
+        verdict = bench.judge(question)
+        results.append(
+            CaseResult(
+                name=name or f"case {number}",
+                expected=expected,
+                verdict=verdict.verdict,
+                rule_hits=verdict.rule_hits,
+                ok=verdict.verdict == expected,
+            )
+        )
+    if not results:
+        raise Invalid("There are no cases. Each has an actor, an action and the verdict to expect.")
+    return results
+
+
+def _read_case(case: object) -> tuple[str, str, Question]:
+    if not isinstance(case, Mapping):
+        raise Invalid(f"a case is an object, not {brief(case)}")
+    fields = dict(case)
+    name, expected, action = str(fields.pop("name", "")), fields.pop("expect", None), fields.get("action")
+    if expected not in (ALLOW, REVIEW, DENY) or action not in ACTIONS:
+        raise Invalid(f"it needs expect (allow, review or deny) and action ({', '.join(ACTIONS)})")
+    if isinstance(provenance := fields.get("provenance"), Mapping):
+        fields["provenance"] = [provenance.get(field, "") for field in CORE_FIELDS]
+    if fields.get("confidence") in ("low", "medium", "high") or isinstance(fields.get("confidence"), float):
+        fields["confidence"] = confidence_percent(fields["confidence"])
+    stated = actor_kind(check_actor(fields.get("actor"))) in ("human", "runtime") and action in ("remember", "retract")
+    defaults = {
+        "scope": "default",
+        "zone": {"observe": "observation", "decide": "decision", "erase": ""}.get(action, "world_state"),
+        "trust": "verified" if stated else "reported",
+        "risk": "high" if action == "decide" else "",
+    }
+    return name, expected, msgspec.convert(defaults | fields, Question)

@@ -1,0 +1,217 @@
+"""Finding events: filters, pages, and following the ledger as it grows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, TypedDict, overload
+
+from tenure.basics import times
+from tenure.basics.names import Scope, brief, check_actor, check_name, scope_text
+from tenure.errors import Invalid, NotFound
+from tenure.journal.events import Event, Stored, decode_rows, named
+from tenure.storage.interface import EVENT_COLUMNS, Database, Reader, Row, head_of
+
+_PAGE_ROWS = 500
+_PAGE_BYTES = 8 * 1024 * 1024
+
+
+class EventFilters(TypedDict, total=False):
+    """`event_type` is a type, a family such as `memory.*`, or several. `since` and `until` are inclusive."""
+
+    event_type: str | Sequence[str] | None
+    scope: Scope | None
+    session_id: str | None
+    run_id: str | None
+    actor: str | None
+    trace_id: str | None
+    since: times.When | None
+    until: times.When | None
+
+
+def check_count(count: object, what: str) -> int:
+    if type(count) is not int or not 0 <= count < 2**62:
+        raise Invalid(f"{what} is a whole number from 0 up, not {brief(count)}.")
+    return count
+
+
+def position_at(reader: Reader, instant: int) -> int:
+    """The last position recorded by then. Times never go back, so a binary search needs no index."""
+    later = "(SELECT ts FROM events WHERE position = (low + high + 1) / 2) > ?"
+    position: int = reader.query(
+        "WITH RECURSIVE search (low, high) AS ("
+        " SELECT CAST(0 AS BIGINT), (SELECT max(position) FROM events) UNION ALL"
+        f" SELECT CASE WHEN {later} THEN low ELSE (low + high + 1) / 2 END,"
+        f" CASE WHEN {later} THEN (low + high + 1) / 2 - 1 ELSE high END FROM search WHERE low < high"
+        ") SELECT max(low) FROM search",
+        (instant, instant),
+    )[0][0]
+    return position
+
+
+def pages(
+    reader: Reader,
+    after: int,
+    through: int,
+    where: str = "",
+    values: Sequence[Any] = (),
+    *,
+    columns: str = EVENT_COLUMNS,
+    backwards: bool = False,
+    first: int = 16,
+) -> Iterator[list[Row]]:
+    """Rows in pages of bounded size. The first column is the position, and the last the body."""
+    sql = (
+        f"SELECT {columns} FROM events WHERE position > ? AND position <= ?{where}"
+        f" ORDER BY position{' DESC' if backwards else ''} LIMIT ?"
+    )
+    size = max(min(first, _PAGE_ROWS), 1)
+    while rows := reader.query(sql, (after, through, *values, size)):
+        yield rows
+        if len(rows) < size:
+            return
+        after, through = (after, rows[-1][0] - 1) if backwards else (rows[-1][0], through)
+        largest = max(len(row[-1] or b"") for row in rows)
+        size = max(min(size * 4, _PAGE_ROWS, _PAGE_BYTES // (largest + 1)), 1)
+
+
+def stored_events(reader: Reader, through: int, where: str, values: Sequence[Any] = ()) -> Iterator[Stored]:
+    for page in pages(reader, 0, through, where, values, columns="position, envelope, body"):
+        yield from decode_rows(page)
+
+
+def type_clause(event_type: str | Sequence[str]) -> tuple[str, list[str]]:
+    terms, values = [], []
+    for each in [event_type] if isinstance(event_type, str) else event_type:
+        if check_name(each, "event type").endswith("*"):
+            terms.append("(type >= ? AND type < ?)")
+            values += [each[:-1], each[:-1] + "\x7f"]
+        else:
+            terms.append("type = ?")
+            values.append(each)
+    return f" AND ({' OR '.join(terms) or '1 = 0'})", values
+
+
+class Search:
+    def __init__(self, database: Database, filters: EventFilters, *, session: int | None = None) -> None:
+        if unknown := set(filters) - set(EventFilters.__annotations__):
+            known = ", ".join(EventFilters.__annotations__)
+            raise Invalid(f"There is no filter {brief(min(unknown))}. The filters are {known}.")
+        self._database = database
+        self._filters = filters
+        self._where, self._values = self._clauses(filters, session)
+        self._wanted = {
+            name: check(given)
+            for name, check in (("actor", check_actor), ("trace_id", lambda given: check_name(given, "trace_id")))
+            if (given := filters.get(name)) is not None
+        }
+
+    def between(self, after: int, through: int, *, backwards: bool = False, first: int = 16) -> Iterator[Event]:
+        after, through = self._narrowed(after, through)
+        run_id = self._filters.get("run_id")
+        for page in pages(
+            *(self._database, after, through, self._where, self._values),
+            columns="position, envelope, body",
+            backwards=backwards,
+            first=first,
+        ):
+            stored = decode_rows(page)
+            events = named(self._database, [each for each in stored if each[0].run == run_id] if run_id else stored)
+            for name, wanted in self._wanted.items():
+                events = [event for event in events if getattr(event, name) == wanted]
+            yield from events
+
+    def events(self, after: int, limit: int | None, last: int | None) -> Events:
+        check_count(after, "after")
+        if limit is not None and last is not None:
+            raise Invalid("Give limit (the first few) or last (the last few), not both.")
+        if last is not None:
+            newest = self.between(after, 2**62, backwards=True, first=check_count(last, "last"))
+            return Events(list(islice(newest, last))[::-1])
+        if limit is not None:
+            return Events(list(islice(self.between(after, 2**62, first=check_count(limit, "limit")), limit)))
+        through = head_of(self._database)[0]
+        start = list(islice(self.between(after, through), _PAGE_ROWS + 1))
+        return Events(start, (self, through) if len(start) > _PAGE_ROWS else None)
+
+    def follow(self, after: int, stop: Any = None) -> Iterator[Event]:
+        """Positions have no gaps and commit in order, so reading up to the head misses nothing."""
+        check_count(after, "after")
+        with self._database.watch() as changes:
+            while stop is None or not stop.is_set():
+                through = head_of(self._database)[0]
+                if through > after:
+                    yield from self.between(after, through)
+                    after = through
+                else:
+                    next(changes)
+
+    def _narrowed(self, after: int, through: int) -> tuple[int, int]:
+        filters, database = self._filters, self._database
+        if (since := filters.get("since")) is not None:
+            after = max(after, position_at(database, times.start_of(since, "since") - 1))
+        if (until := filters.get("until")) is not None:
+            through = min(through, position_at(database, times.last_instant_of(until, "until")))
+        if (run_id := filters.get("run_id")) is not None:
+            rows = database.query(
+                "SELECT position, last_position, ending FROM runs WHERE id = ?", (check_name(run_id, "run_id"),)
+            )
+            if not rows:
+                raise NotFound(f"There is no run {brief(run_id)}. `tenure runs` lists them.")
+            after, through = max(after, rows[0][0] - 1), min(through, rows[0][1]) if rows[0][2] else through
+        return after, through
+
+    @staticmethod
+    def _clauses(filters: EventFilters, session: int | None) -> tuple[str, list[Any]]:
+        where, values = ("", []) if session is None else (" AND session = ?", [session])
+        terms: dict[str, str] = {}
+        if (scope := filters.get("scope")) is not None:
+            terms["scope = (SELECT ref FROM scopes WHERE name = ?)"] = scope_text(scope)
+        if (session_id := filters.get("session_id")) is not None:
+            terms["name = ?"] = check_name(session_id, "session id")
+        if terms:
+            one = len(terms) == 2
+            where += f" AND session {'=' if one else 'IN'} (SELECT ref FROM sessions WHERE {' AND '.join(terms)})"
+        typed, type_values = ("", []) if (kind := filters.get("event_type")) is None else type_clause(kind)
+        return where + typed, [*values, *terms.values(), *type_values]
+
+
+class Events(Sequence[Event]):
+    """The events that matched when they were asked for, oldest first.
+
+    Iterating reads a long result page by page, in constant memory. `len()` and indexing load all of it.
+    """
+
+    def __init__(self, loaded: list[Event], rest: tuple[Search, int] | None = None) -> None:
+        self._loaded = loaded
+        self._rest = rest
+
+    def __iter__(self) -> Iterator[Event]:
+        yield from chain(self._loaded, self._unloaded())
+
+    def __len__(self) -> int:
+        return len(self._all())
+
+    def __bool__(self) -> bool:
+        return bool(self._loaded)
+
+    @overload
+    def __getitem__(self, index: int) -> Event: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Event]: ...
+    def __getitem__(self, index: int | slice) -> Event | list[Event]:
+        return self._all()[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._all() == list(other)
+
+    def __repr__(self) -> str:
+        return repr(self._loaded) if self._rest is None else f"<more than {_PAGE_ROWS} events>"
+
+    def _unloaded(self) -> Iterator[Event]:
+        return iter(()) if self._rest is None else self._rest[0].between(self._loaded[-1].position, self._rest[1])
+
+    def _all(self) -> list[Event]:
+        if self._rest is not None:
+            self._loaded, self._rest = [*self._loaded, *self._unloaded()], None
+        return self._loaded

@@ -1,0 +1,100 @@
+"""The store as it is at one moment, and the commit that adds to it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from tenure import projections
+from tenure.errors import Corrupt
+from tenure.ledger import merkle, values
+from tenure.ledger.envelope import Envelope, commitment, decode_envelope, encode_envelope, plain_payload, seal_body
+from tenure.projections import state, tree
+from tenure.projections.records import Records
+from tenure.projections.state import State
+from tenure.storage.interface import Reader, Transaction, query_in
+
+
+def damaged(position: int, error: Exception) -> Corrupt:
+    return Corrupt(f"The event at position {position} is damaged ({error}). Run `tenure verify`.")
+
+
+class View:
+    """`position` is the last event's, and `now` is the later of the clock and that event's time."""
+
+    def __init__(self, reader: Reader, settings: State, position: int, now: int) -> None:
+        self.reader = reader
+        self.state = settings
+        self.position = position
+        self.now = now
+        self.records = Records(reader)
+
+    def event(self, position: int) -> tuple[Envelope, Any] | None:
+        """The envelope and the tagged payload, which is `None` once erased."""
+        rows = self.reader.query("SELECT envelope, body FROM events WHERE position = ?", (position,))
+        if not rows:
+            return None
+        try:
+            return decode_envelope(rows[0][0]), rows[0][1] and plain_payload(rows[0][1])
+        except msgspec.MsgspecError as error:
+            raise damaged(position, error) from None
+
+    def existing_event(self, position: int) -> tuple[Envelope, Any]:
+        found = self.event(position)
+        if found is None:
+            raise Corrupt(f"The event at position {position} is missing. Run `tenure verify`.")
+        return found
+
+    def payloads(self, positions: list[int]) -> dict[int, Any]:
+        """The tagged payloads of those that aren't erased."""
+        found = {}
+        for position, body in query_in(
+            self.reader, "SELECT position, body FROM events WHERE position IN (…)", positions
+        ):
+            try:
+                if body is not None:
+                    found[position] = plain_payload(body)
+            except msgspec.MsgspecError as error:
+                raise damaged(position, error) from None
+        return found
+
+
+class Appender(View):
+    """A view to which events can be added."""
+
+    def append(self, envelope: Envelope, body: bytes, payload: Any = None) -> int:
+        """Returns the position. `payload` is the body's, tagged, for the projections."""
+        raise NotImplementedError
+
+    def write(self, envelope: Envelope, payload: dict[str, Any], *, actor: str | None = None) -> int:
+        """Appends one of Tenure's own events."""
+        plain = values.tag(payload)
+        return self.append(envelope, seal_body(plain, actor=actor), plain)
+
+
+class Commit(Appender):
+    """Events and their projections, in one transaction."""
+
+    def __init__(self, transaction: Transaction, settings: State, now: int, open_runs: set[str]) -> None:
+        position, last_ts, self.leaf = transaction.head
+        super().__init__(transaction, settings, position, now)
+        if now < last_ts:  # law: LG-02
+            self.now = last_ts
+        self.transaction = transaction
+        self.open_runs = open_runs
+
+    def append(self, envelope: Envelope, body: bytes, payload: Any = None) -> int:
+        position = self.position = self.position + 1
+        envelope.position, envelope.ts, envelope.v, envelope.body = position, self.now, 1, commitment(body)
+        encoded = encode_envelope(envelope)
+        self.leaf = merkle.leaf_hash(encoded)
+        transaction = self.transaction
+        transaction.append((position, self.now, envelope.type, envelope.session or 0, self.leaf, encoded, body))
+        if envelope.type in projections.PROJECTORS or envelope.actor is None:
+            projections.project(transaction, envelope, payload)
+            if envelope.type in projections.UNSETTLING:
+                self.state, self.open_runs = state.load(transaction), set()
+        if position % tree.TILE == 0:
+            tree.add_tile(transaction, position, tree.leaves_between(transaction, position - tree.TILE, position))
+        return position

@@ -1,0 +1,1 @@
+"""The ledger's format: values, envelopes, the Merkle tree and checkpoints. Pure, with no I/O."""

@@ -1,0 +1,93 @@
+"""The event types that Tenure itself writes."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from tenure.basics.names import brief
+from tenure.errors import Invalid
+
+BOOT = "system.boot"
+SHUTDOWN = "system.shutdown"
+STARTUP_CHECK = "system.startup_check"
+RUN_RECOVERED = "system.run_recovered"
+RUN_ABANDONED = "system.run_abandoned"
+CREATED = "system.created"
+RESTORED = "system.restored"
+MOVED = "system.moved"
+RETIRED = "system.retired"
+KEY_ADDED = "system.key_added"
+
+SCOPE_CREATED = "scope.created"
+SESSION_STARTED = "session.started"
+SESSION_RESUMED = "session.resumed"
+SESSION_ENDED = "session.ended"
+MESSAGE = "session.message"
+SPAN_STARTED = "session.span_started"
+SPAN_ENDED = "session.span_ended"
+
+WRITE_PROPOSED = "memory.write_proposed"
+WRITE_COMMITTED = "memory.write_committed"
+WRITE_BLOCKED = "memory.write_blocked"
+WRITE_HELD = "memory.write_held"
+LEGACY_IMPORTED = "memory.legacy_imported"
+
+REVIEW_APPROVED = "review.approved"
+REVIEW_SETTLED = "review.settled"
+REVIEW_REJECTED = "review.rejected"
+REVIEW_ENDED = "review.ended"
+
+POLICY_CHECK = "policy.check"
+POLICY_PROPOSED = "policy.proposed"
+POLICY_ADOPTED = "policy.adopted"
+POLICY_RETIRED = "policy.retired"
+POLICY_COMBINED = "policy.combination_set"
+OVERRIDE_GRANTED = "policy.override_granted"
+OVERRIDE_REVOKED = "policy.override_revoked"
+
+SCHEMA_PROPOSED = "schema.proposed"
+SCHEMA_REJECTED = "schema.rejected"
+SCHEMA_UPGRADED = "schema.upgraded"
+
+ERASED = "erasure.performed"
+RETENTION_ADOPTED = "erasure.retention_adopted"
+RETENTION_DROPPED = "erasure.retention_dropped"
+
+PROTOTYPE_RUN = "prototype.run"
+PROTOTYPE_LINE = "prototype.line"
+PROTOTYPE_IMPORTED = "prototype.imported"
+
+RESERVED_FAMILIES = frozenset(
+    {
+        *("system", "scope", "session", "memory", "review", "policy", "schema", "erasure", "prototype"),
+        *("call", "capability", "persona", "peer", "token"),
+    }
+)
+
+_TYPE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/-]{0,127}")
+
+
+def is_reserved(event_type: str) -> bool:
+    family, dot, _ = event_type.lower().partition(".")
+    return bool(dot) and family in RESERVED_FAMILIES
+
+
+def check_own_type(event_type: object) -> str:
+    """The type of an event that an application records."""
+    if not isinstance(event_type, str):
+        raise Invalid(f"An event type is a string such as 'order.placed', not {brief(event_type)}.")
+    return _checked(event_type)
+
+
+@lru_cache(maxsize=512)
+def _checked(event_type: str) -> str:
+    if not _TYPE.fullmatch(event_type):
+        raise Invalid(
+            f"{brief(event_type)} is not an event type. Use up to 128 ASCII letters, digits and _.:/- "
+            "as in 'order.placed', and put other text in the payload."
+        )
+    if is_reserved(event_type):  # law: LG-06
+        family = event_type.partition(".")[0]
+        raise Invalid(f"Only Tenure writes {family}.* events. Choose another type, such as 'app.{event_type}'.")
+    return str.__str__(event_type)

@@ -1,0 +1,1 @@
+"""The rules of memory: entries, time, the constitution, trust and generations. Pure, with no I/O."""

@@ -1,0 +1,216 @@
+"""A record through both kinds of time, and what each committed write does to the records.
+
+Nothing here is overwritten: a record gathers statements, cuts and stale marks, each with its position,
+so the record as known at any position is a matter of leaving out the later ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Protocol
+
+import msgspec
+
+from tenure.basics import times
+from tenure.ledger.envelope import Envelope
+from tenure.memory.proposal import WORLD_STATE
+
+SUPERSEDED = "superseded"
+CORRECTED = "corrected"
+RETRACTED = "retracted"
+
+
+class Statement(msgspec.Struct, array_like=True, gc=False):
+    """The first statement of a record, or a later one that confirmed it or made it fresh again."""
+
+    position: int
+    ts: int
+    proposed: int  # the position of the event that holds the entry
+    run: str
+    trust: str
+    because: tuple[str | int, ...]
+
+
+class Cut(msgspec.Struct, array_like=True, gc=False):
+    """The record no longer stands over `[start, end)`."""
+
+    position: int
+    ts: int
+    kind: str
+    start: int
+    end: int
+    by: str | None
+
+
+class Timeline(msgspec.Struct, array_like=True):
+    id: str
+    scope: int
+    session: int
+    zone: str
+    key: str | None
+    generation: int
+    valid_from: int
+    valid_to: int
+    statements: list[Statement]
+    grounds: tuple[str, ...] = ()
+    precedents: tuple[str, ...] = ()
+    supersedes: tuple[str, ...] = ()
+    corrects: tuple[str, ...] = ()
+    cuts: list[Cut] = []
+    staled: list[tuple[int, str]] = []  # (position, the record whose end made this one stale)
+    erased: bool = False
+
+    def known_at(self, position: int) -> Timeline | None:
+        if self.statements[0].position > position:
+            return None
+        return msgspec.structs.replace(
+            self,
+            statements=[each for each in self.statements if each.position <= position],
+            cuts=[each for each in self.cuts if each.position <= position],
+            staled=[each for each in self.staled if each[0] <= position],
+        )
+
+    @property
+    def trust(self) -> str:
+        return self.statements[-1].trust
+
+    @property
+    def stale(self) -> bool:
+        return bool(self.staled) and self.staled[-1][0] >= self.statements[-1].position
+
+    def standing(self) -> list[tuple[int, int]]:
+        """The intervals over which it still holds, in order."""
+        pieces = [(self.valid_from, self.valid_to)]
+        for cut in self.cuts:
+            pieces = [
+                piece
+                for start, end in pieces
+                for piece in ((start, min(end, cut.start)), (max(start, cut.end), end))
+                if piece[0] < piece[1]
+            ]
+        return pieces
+
+    def stands_at(self, instant: int) -> bool:
+        return self.valid_from <= instant < self.valid_to and not (self.cuts and self.cut_at(instant))
+
+    def stands_within(self, start: int, end: int) -> bool:
+        return any(first < end and start < last for first, last in self.standing())
+
+    def stands_throughout(self, start: int, end: int) -> bool:
+        return any(first <= start and end <= last for first, last in self.standing())
+
+    def cut_at(self, instant: int) -> Cut | None:
+        return next((cut for cut in self.cuts if cut.start <= instant < cut.end), None)
+
+    def ends_at(self) -> int:
+        """Its stated end, or the earlier moment at which it was succeeded."""
+        if not self.cuts:
+            return self.valid_to
+        return min([self.valid_to, *(cut.start for cut in self.cuts if cut.kind == SUPERSEDED)])
+
+    def status_at(self, instant: int) -> str:
+        if self.erased:
+            return "erased"
+        if self.cuts and not self.standing():
+            return self.cuts[-1].kind
+        if instant < self.valid_from:
+            return "future"
+        if cut := self.cut_at(min(instant, self.valid_to - 1)):
+            return cut.kind
+        return "current" if instant < self.valid_to else "expired"
+
+
+class Shelf(Protocol):
+    """Where timelines are kept: a table, or a batch's overlay on one."""
+
+    def get(self, record_id: str) -> Timeline | None: ...
+
+    def add(self, timeline: Timeline) -> None: ...
+
+    def update(self, timeline: Timeline) -> None: ...
+
+    def link(self, source: str | int, dependent: str) -> None: ...
+
+    def dependents(self, source: str | int) -> list[str]: ...
+
+
+def apply_write(shelf: Shelf, envelope: Envelope, key: str | None) -> None:
+    """Takes all but the key from the envelope, so an erasure never revives a record that had ended."""
+    for record_id, kind, start, end in envelope.ends:
+        ended = _existing(shelf, record_id)
+        first = times.NEVER if start is None else times.from_text(start)
+        ended.cuts.append(Cut(envelope.position, envelope.ts, kind, first, times.from_text(end), envelope.record))
+        shelf.update(ended)
+        if ended.zone == WORLD_STATE:
+            _spread_staleness(shelf, ended.id, envelope.position)  # law: ME-03
+    if envelope.record is None or envelope.trust is None:  # a retraction, or a repeat that changed nothing
+        return
+    if envelope.restates:
+        timeline = _existing(shelf, envelope.record)
+        timeline.statements.append(_statement(envelope))
+    else:
+        timeline = first_timeline(envelope, key)
+    if envelope.because and timeline.zone == WORLD_STATE and (spent := _spent_ground(shelf, envelope)):
+        timeline.staled.append((envelope.position, spent))
+    if envelope.restates:
+        shelf.update(timeline)
+    else:
+        shelf.add(timeline)
+    for source in (*envelope.because, *envelope.grounds, *envelope.precedents):
+        shelf.link(source, timeline.id)
+
+
+def _statement(envelope: Envelope) -> Statement:
+    proposed = envelope.proposed or envelope.position
+    return Statement(envelope.position, envelope.ts, proposed, envelope.run, envelope.trust or "", envelope.because)
+
+
+def first_timeline(envelope: Envelope, key: str | None) -> Timeline:
+    """The record as this event makes it."""
+    return Timeline(
+        envelope.record or "",
+        envelope.scope or 0,
+        envelope.session or 0,
+        envelope.zone or "",
+        key,
+        envelope.generation or 0,
+        envelope.ts if envelope.valid_from is None else times.from_text(envelope.valid_from),
+        times.from_text(envelope.valid_to),
+        [_statement(envelope)],
+        envelope.grounds,
+        envelope.precedents,
+        tuple([ending[0] for ending in envelope.ends if ending[1] != CORRECTED]),
+        tuple([ending[0] for ending in envelope.ends if ending[1] == CORRECTED]),
+    )
+
+
+def _spread_staleness(shelf: Shelf, source: str, position: int) -> None:
+    sources = [source]
+    while sources:
+        source = sources.pop()
+        for dependent in _timelines(shelf, shelf.dependents(source)):
+            if dependent.zone == WORLD_STATE and not dependent.stale and source in dependent.statements[-1].because:
+                dependent.staled.append((position, source))
+                shelf.update(dependent)
+                sources.append(dependent.id)
+
+
+def _spent_ground(shelf: Shelf, envelope: Envelope) -> str | None:
+    """A cited fact that had already ended. One that this very write replaces doesn't count."""
+    own = {envelope.record, *(ending[0] for ending in envelope.ends)}
+    cited = (each for each in envelope.because if isinstance(each, str) and each not in own)
+    for ground in _timelines(shelf, cited):
+        if ground.zone == WORLD_STATE and (ground.stale or (ground.cuts and not ground.stands_at(envelope.ts))):
+            return ground.id
+    return None
+
+
+def _timelines(shelf: Shelf, record_ids: Iterable[str]) -> Iterable[Timeline]:
+    return (_existing(shelf, record_id) for record_id in record_ids)
+
+
+def _existing(shelf: Shelf, record_id: str) -> Timeline:
+    timeline = shelf.get(record_id)
+    if timeline is None:
+        raise LookupError(f"it names the record {record_id}, which no earlier event made")
+    return timeline

@@ -1,0 +1,43 @@
+// People and the application's own code may write anything that the constitution allows.
+@id("humans")
+permit (principal is Human, action, resource);
+
+@id("runtime")
+permit (principal is Runtime, action, resource);
+
+@id("observations")
+permit (principal, action == Action::"observe", resource);
+
+@id("agents")
+permit (
+    principal is Agent,
+    action in [Action::"remember", Action::"retract", Action::"decide"],
+    resource
+);
+
+// An agent makes a fact alone only from the user's own words, under a listed key.
+@id("agent-facts")
+@review("An agent's fact needs a person's approval, unless it quotes the user under a listed key.")
+permit (principal is Agent, action == Action::"remember", resource)
+unless {
+    context.trust == "quoted" &&
+    context.key like "profile.*" &&
+    !context.promotion &&
+    !context.replaces_more_trusted
+};
+
+@id("agent-retractions")
+@review("An agent's retraction needs a person's approval.")
+permit (principal is Agent, action == Action::"retract", resource);
+
+@id("outsiders")
+permit (principal, action == Action::"remember", resource)
+when { principal is Institution || principal is System };
+
+@id("outside-facts")
+@review("A fact from outside needs a person's approval.")
+permit (principal is Institution, action == Action::"remember", resource);
+
+@id("peer-facts")
+@review("A fact from a peer needs a person's approval.")
+permit (principal is System, action == Action::"remember", resource);

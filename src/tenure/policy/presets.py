@@ -1,0 +1,28 @@
+"""The policies that ship with Tenure, by name, and the schema that all policies are written against."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+
+from tenure.basics.names import brief
+from tenure.errors import NotFound
+
+MAIN = "main"
+PRESETS = ("default", "strict", "recovery-only", "schema-only", "time-decayed", "hedged", "competing")
+
+_STANDS_ALONE = ("default", "strict")
+_FOLDER = Path(__file__).parent
+
+
+def preset(name: str) -> str:
+    """The whole Cedar text of a preset. Most are the default policy with a few rules added."""
+    if name not in PRESETS:
+        raise NotFound(f"There is no preset {brief(name)}. Choose from {', '.join(PRESETS)}.")
+    text = (_FOLDER / "cedar" / f"{name}.cedar").read_text(encoding="utf-8")
+    return text if name in _STANDS_ALONE else f"{preset('default')}\n{text}"
+
+
+@cache
+def cedar_schema() -> str:
+    return (_FOLDER / "cedar" / "schema.cedarschema").read_text(encoding="utf-8")

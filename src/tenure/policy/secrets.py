@@ -1,0 +1,44 @@
+"""Whether an entry holds what looks like a credential. A heuristic: it knows shapes, not meaning."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Any
+
+from tenure.ledger import values
+
+_SECRET_WORD = r"(?:pass(?:word|wd|phrase)|secret|api[_ -]?key|(?:access|auth|refresh)[_ -]?token|private[_ -]?key)"
+_SHAPES = (
+    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY",
+    r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    r"\b[srp]k[-_](?:live_|test_|[a-z]{2,8}-)?(?=[A-Za-z_-]{0,80}\d|[A-Za-z]{20})[A-Za-z0-9_-]{20}",
+    r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_|npm_)[A-Za-z0-9_-]{20}",
+    r"\bxox[abeprs]-[A-Za-z0-9-]{10}",
+    r"\bAIza[A-Za-z0-9_-]{35}",
+    r"\beyJ[A-Za-z0-9_-]{8,2000}\.eyJ[A-Za-z0-9_-]{8}",
+    r"\bBearer [A-Za-z0-9._~+/-]{20}",
+    r"://[^\s:/@]{1,100}:[^\s/@]{3,200}@",
+    rf"(?i:{_SECRET_WORD}\w{{0,12}}[\"']? ?[:=] ?[\"']?[^\s\"']{{6}})",
+    rf"(?i:{_SECRET_WORD} is [\"']?(?=\S{{0,40}}\d)\S{{6}})",
+)
+
+
+@cache
+def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    return re.compile("|".join(_SHAPES)), re.compile(rf"(?:^|[^a-z]){_SECRET_WORD}$", re.IGNORECASE)
+
+
+def looks_secret(plain: Any, name: str = "") -> bool:
+    """`name` is the key or field under which the tagged value stands."""
+    shape, secret_name = _patterns()
+    if isinstance(plain, str):
+        return bool(shape.search(plain) or (len(plain) >= 4 and secret_name.search(name)))
+    if isinstance(plain, list | tuple):
+        return any(looks_secret(item, name) for item in plain)
+    if not isinstance(plain, dict):
+        return False
+    if plain.get(values.TAG) in ("text", "bytes"):
+        raw = values.untag(plain)
+        return looks_secret(raw.decode("latin-1") if isinstance(raw, bytes) else raw, name)
+    return any(shape.search(field) or looks_secret(item, field) for field, item in plain.items())

@@ -1,0 +1,133 @@
+"""From the rules that match to one verdict, across all active policies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from operator import attrgetter
+
+import msgspec
+
+from tenure.policy.cedar_policy import compiled
+from tenure.policy.presets import MAIN
+from tenure.policy.question import Question
+
+ALLOW = "allow"
+REVIEW = "review"
+DENY = "deny"
+COMBINATIONS = ("any-denial", "majority")
+
+NO_PERMIT = "no-permit"
+EVALUATION_ERROR = "evaluation-error"
+
+_CACHE_SIZE = 4096
+
+
+class Policy(msgspec.Struct, frozen=True, kw_only=True):
+    """A policy as adopted. A shadow policy's verdicts are recorded, and decide nothing."""
+
+    name: str
+    text: str
+    version: str
+    position: int = 0
+    shadow: bool = False
+    failure_bound: float | None = None
+
+
+class Verdict(msgspec.Struct, frozen=True, kw_only=True):
+    verdict: str
+    policy_version: str
+    rule_hits: tuple[str, ...]
+    reason: str
+    votes: dict[str, str] = {}  # by version, where more than one policy was asked
+    ttl: int | None = None
+    settle: str | None = None
+
+
+class Bench:
+    """The policies in force at one time. It remembers answers by the fields that the rules read."""
+
+    def __init__(self, policies: Sequence[Policy], combination: str) -> None:
+        self._policies = sorted(policies, key=attrgetter("name"))
+        self._combination = combination
+        self.version = "+".join(policy.version for policy in self._policies if not policy.shadow)
+        self._fields: dict[tuple[str, str], tuple[set[str], Callable[[Question], object]]] = {}
+        self._answers: dict[object, Verdict] = {}
+
+    def reads(self, field: str, actor_kind: str, action: str) -> bool:
+        return field in self._fields_for(actor_kind, action)[0]
+
+    def judge(self, question: Question) -> Verdict:
+        kind = question.actor.partition(":")[0]
+        key = (kind, self._fields_for(kind, question.action)[1](question))
+        verdict = self._answers.get(key)
+        if verdict is None:
+            if len(self._answers) >= _CACHE_SIZE:
+                self._answers.clear()
+            verdict = self._answers[key] = self.judge_without(question, ())
+        return verdict
+
+    def judge_without(self, question: Question, lifted: Collection[str]) -> Verdict:
+        """The verdict if the denying rules in `lifted` are set aside, as by an override."""
+        asked = [(policy, _ask(policy, question, lifted)) for policy in self._policies]
+        active = [answer for policy, answer in asked if not policy.shadow]
+        outcome = _combine(active, self._combination)
+        deciding = [answer for answer in active if answer.verdict == outcome] or active
+        return Verdict(
+            verdict=outcome,
+            policy_version=self.version,
+            rule_hits=tuple(hit for answer in deciding for hit in answer.rule_hits),
+            reason=" ".join(dict.fromkeys(answer.reason for answer in deciding if answer.reason)),
+            votes={policy.version: answer.verdict for policy, answer in asked} if len(asked) > 1 else {},
+            ttl=min((answer.ttl for answer in active if answer.ttl), default=None),
+            settle=_agreed([answer.settle for answer in deciding]),
+        )
+
+    def _fields_for(self, kind: str, action: str) -> tuple[set[str], Callable[[Question], object]]:
+        known = self._fields.get((kind, action))
+        if known is None:
+            fields = set().union(*(compiled(policy.text).fields_read(kind, action) for policy in self._policies))
+            known = self._fields[kind, action] = (fields, attrgetter("action", *sorted(fields)))
+        return known
+
+
+def _ask(policy: Policy, question: Question, lifted: Collection[str]) -> Verdict:
+    prefix = "" if policy.name == MAIN else f"{policy.name}/"
+
+    def answer(verdict: str, hits: Sequence[str], reasons: Sequence[str]) -> Verdict:
+        return Verdict(
+            verdict=verdict,
+            policy_version=policy.version,
+            rule_hits=tuple(prefix + hit for hit in hits),
+            reason=" ".join(reason for reason in reasons if reason),
+        )
+
+    rules, errors = compiled(policy.text).matches(question)
+    # Cedar skips a rule that fails, which would let a write slip past a broken forbid.
+    if errors:  # law: PO-01
+        return answer(DENY, [EVALUATION_ERROR], [f"The policy {policy.name} failed: {errors[0]}."])
+    if forbids := [rule for rule in rules if rule.effect == "forbid" and prefix + rule.id not in lifted]:
+        return answer(DENY, [rule.id for rule in forbids], [rule.reason for rule in forbids])
+    permits = [rule for rule in rules if rule.effect in ("permit", "ttl")]
+    if not any(rule.effect == "permit" for rule in permits) and prefix + NO_PERMIT not in lifted:
+        return answer(DENY, [NO_PERMIT], [f"No rule of the policy {policy.name} permits it."])
+    reviews = [rule for rule in rules if rule.effect == "review"]
+    deciding = reviews or permits
+    return msgspec.structs.replace(
+        answer(REVIEW if reviews else ALLOW, [rule.id for rule in deciding], [rule.reason for rule in deciding]),
+        ttl=min((rule.ttl for rule in rules if rule.ttl), default=None),
+        settle=_agreed([rule.settle for rule in reviews if rule.settle]),
+    )
+
+
+def _combine(answers: Sequence[Verdict], combination: str) -> str:
+    if not answers or any(hit.endswith(EVALUATION_ERROR) for answer in answers for hit in answer.rule_hits):
+        return DENY
+    verdicts = [answer.verdict for answer in answers]
+    needed = len(verdicts) // 2 + 1 if combination == "majority" else len(verdicts)
+    if verdicts.count(ALLOW) >= needed:
+        return ALLOW
+    return REVIEW if verdicts.count(ALLOW) + verdicts.count(REVIEW) >= needed else DENY
+
+
+def _agreed(settling_rules: Sequence[str | None]) -> str | None:
+    return settling_rules[0] if len(set(settling_rules)) == 1 else None

@@ -1,0 +1,64 @@
+"""The tables that are derived from the ledger.
+
+A projection is given an event and the tables. It takes no clock, randomness, policy or model, and doesn't
+read the ledger, so a replay into empty tables gives the same rows. An erased event's payload is `None`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from tenure.ledger import types
+from tenure.ledger.envelope import Envelope
+from tenure.projections import erasures, proposals, records, runs, sessions, state
+from tenure.storage.interface import Tables
+
+Projector: TypeAlias = Callable[[Tables, Envelope, Any], None]
+
+PROJECTORS: dict[str, tuple[Projector, ...]] = {
+    types.BOOT: (runs.booted,),
+    types.SHUTDOWN: (runs.shut_down,),
+    types.RUN_RECOVERED: (runs.recovered, state.fenced),
+    types.RUN_ABANDONED: (runs.abandoned, state.fenced),
+    types.CREATED: (state.created,),
+    types.RESTORED: (runs.restored, state.restored),
+    types.MOVED: (state.moved,),
+    types.RETIRED: (state.retired,),
+    types.KEY_ADDED: (state.key_added,),
+    types.SCOPE_CREATED: (sessions.scope_created,),
+    types.SESSION_STARTED: (sessions.started,),
+    types.SESSION_RESUMED: (sessions.resumed,),
+    types.SESSION_ENDED: (sessions.ended, runs.acted),
+    types.WRITE_COMMITTED: (records.committed,),
+    types.WRITE_HELD: (proposals.held,),
+    types.WRITE_BLOCKED: (proposals.blocked,),
+    types.LEGACY_IMPORTED: (records.committed, state.legacy_imported),
+    types.REVIEW_APPROVED: (proposals.resolved,),
+    types.REVIEW_SETTLED: (proposals.resolved,),
+    types.REVIEW_REJECTED: (proposals.resolved,),
+    types.REVIEW_ENDED: (proposals.resolved,),
+    types.POLICY_ADOPTED: (state.policy_adopted,),
+    types.POLICY_RETIRED: (state.policy_retired,),
+    types.POLICY_COMBINED: (state.policies_combined,),
+    types.OVERRIDE_GRANTED: (proposals.override_granted,),
+    types.OVERRIDE_REVOKED: (proposals.override_revoked,),
+    types.SCHEMA_UPGRADED: (state.upgraded,),
+    types.ERASED: (erasures.erased,),
+    types.RETENTION_ADOPTED: (state.retention_adopted,),
+    types.RETENTION_DROPPED: (state.retention_dropped,),
+    types.PROTOTYPE_RUN: (runs.imported,),
+}
+
+# After one of these, what a writer remembers about the state and about open runs is out of date.
+UNSETTLING = frozenset(
+    {types.SHUTDOWN, types.ERASED}
+    | {kind for kind, projectors in PROJECTORS.items() if any(p.__module__ == state.__name__ for p in projectors)}
+)
+
+
+def project(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    for projector in PROJECTORS.get(envelope.type, ()):
+        projector(tables, envelope, payload)
+    if envelope.actor is None:  # outside the run's own sessions, where its last act can be looked up
+        runs.acted(tables, envelope, payload)

@@ -1,0 +1,57 @@
+"""What an erasure does to the tables: the names go, and the shapes stay."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tenure.ledger.envelope import Coverage, Envelope, Ranges
+from tenure.projections import state
+from tenure.projections.proposals import HELD
+from tenure.projections.records import RecordTable
+from tenure.storage.interface import Tables
+
+
+def erased(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    covers = envelope.covers or Coverage()
+    record_ids, sessions = list(covers.records), list(covers.sessions)
+    for scope in covers.scopes:
+        tables.execute("UPDATE scopes SET name = NULL WHERE ref = ?", (scope,))
+        record_ids += [row[0] for row in tables.query("SELECT id FROM records WHERE scope = ?", (scope,))]
+        sessions += [row[0] for row in tables.query("SELECT ref FROM sessions WHERE scope = ?", (scope,))]
+    _erase_sessions(tables, sessions)
+    _erase_proposals(tables, covers)
+    generations = _erase_records(tables, record_ids)
+    with state.changing(tables, envelope) as settings:
+        settings.last_erasure = envelope.position
+        settings.retention_reached |= payload.get("retention_reached", {})
+        settings.erased_records += len(generations)
+        settings.legacy_records -= sum(generation < settings.generation.number for generation in generations)
+
+
+def _erase_sessions(tables: Tables, sessions: list[int]) -> None:
+    # Openings stay until their runs end: they tell where to look for a dead run's last event.
+    for session in sessions:
+        tables.execute("UPDATE sessions SET name = NULL WHERE ref = ?", (session,))
+
+
+def _erase_proposals(tables: Tables, covers: Coverage) -> None:
+    ranges = Ranges(covers.ranges)
+    for proposal_id, position, scope, status in tables.query("SELECT id, position, scope, status FROM proposals"):
+        if scope in covers.scopes or position in ranges:
+            tables.execute(
+                "UPDATE proposals SET key = NULL, holder = NULL, status = ? WHERE id = ?",
+                ("erased" if status == HELD else status, proposal_id),
+            )
+    for override_id, position, scope in tables.query("SELECT id, position, scope FROM overrides"):
+        if scope in covers.scopes or position in ranges:
+            tables.execute("UPDATE overrides SET revoked = 1 WHERE id = ?", (override_id,))
+
+
+def _erase_records(tables: Tables, record_ids: list[str]) -> list[int]:
+    """Returns the generation of each record that was not erased already."""
+    table = RecordTable(tables)
+    timelines = [each for record_id in dict.fromkeys(record_ids) if (each := table.get(record_id)) and not each.erased]
+    for timeline in timelines:
+        timeline.key, timeline.erased = None, True
+        table.update(timeline)
+    return [timeline.generation for timeline in timelines]

@@ -1,0 +1,104 @@
+"""The table of records, and of the links between them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from tenure.basics import times
+from tenure.errors import Corrupt
+from tenure.ledger.envelope import Envelope
+from tenure.memory.timeline import Timeline, apply_write
+from tenure.storage.interface import Reader, Tables, marks
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Timeline).decode
+
+
+def decode_timeline(document: bytes) -> Timeline:
+    try:
+        return _decode(document)
+    except msgspec.MsgspecError as error:
+        raise Corrupt(f"The table of records is damaged ({error}). Run `tenure rebuild`.") from None
+
+
+class Records:
+    """Reads the table."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
+    def get(self, record_id: str) -> Timeline | None:
+        rows = self._reader.query("SELECT document FROM records WHERE id = ?", (record_id,))
+        return decode_timeline(rows[0][0]) if rows else None
+
+    def standing(self, scope: int, zone: str, key: str, start: int, end: int) -> list[Timeline]:
+        """The key's records, of any generation, that still stand somewhere in `[start, end)`."""
+        rows = self._reader.query(
+            "SELECT document FROM records"
+            " WHERE scope = ? AND zone = ? AND key = ? AND stands_until > ? AND valid_from < ? ORDER BY stands_until",
+            (scope, zone, key, start, end),
+        )
+        return [each for row in rows if (each := decode_timeline(row[0])).stands_within(start, end)]
+
+    def select(
+        self,
+        scope: int,
+        zones: Sequence[str],
+        *,
+        key: str | None = None,
+        prefix: str | None = None,
+        standing_after: int | None = None,
+    ) -> list[Timeline]:
+        """Records in the order of their recording. Erased ones are left out."""
+        sql = f"SELECT document FROM records WHERE scope = ? AND zone IN ({marks(zones)})"
+        values: list[Any] = [scope, *zones]
+        if key is not None:
+            sql, values = sql + " AND key = ?", [*values, key]
+        if prefix:  # a range, since LIKE would give meaning to the caller's % and _
+            sql, values = sql + " AND key >= ? AND key < ?", [*values, prefix, prefix + "\U0010ffff" * 4]
+        if standing_after is not None:
+            sql, values = sql + " AND stands_until > ?", [*values, standing_after]
+        found = [decode_timeline(row[0]) for row in self._reader.query(sql, values)]
+        return sorted((each for each in found if not each.erased), key=lambda each: each.statements[0].position)
+
+    def dependents(self, source: str | int) -> list[str]:
+        rows = self._reader.query("SELECT dependent FROM links WHERE source = ? ORDER BY id", (str(source),))
+        return [row[0] for row in rows]
+
+
+class RecordTable(Records):
+    """Writes it too."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._reader = self._tables = tables
+
+    def add(self, timeline: Timeline) -> None:
+        self._tables.execute(
+            "INSERT INTO records"
+            " VALUES ((SELECT coalesce(max(serial), 0) + 1 FROM records), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                *(timeline.id, timeline.scope, timeline.zone, timeline.key, timeline.generation),
+                *(timeline.valid_from, timeline.valid_to, timeline.statements[0].proposed, _encode(timeline)),
+            ),
+        )
+
+    def update(self, timeline: Timeline) -> None:
+        standing = timeline.standing()
+        until = standing[-1][1] if standing else times.NEVER
+        self._tables.execute(
+            "UPDATE records SET key = ?, stands_until = ?, statement = ?, document = ? WHERE id = ?",
+            (timeline.key, until, timeline.statements[-1].proposed, _encode(timeline), timeline.id),
+        )
+
+    def link(self, source: str | int, dependent: str) -> None:
+        self._tables.execute(
+            "INSERT INTO links VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            (f"{dependent} {source}", str(source), dependent),
+        )
+
+
+def committed(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    apply_write(RecordTable(tables), envelope, payload and payload.get("key"))

@@ -1,0 +1,153 @@
+"""The system's settings in force: its generation, policies, keys and place. One row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from tenure.errors import Corrupt
+from tenure.ledger import values
+from tenure.ledger.envelope import Envelope
+from tenure.memory.generations import Generation
+from tenure.policy.verdict import Policy
+from tenure.storage.interface import Place, Reader, Tables
+
+
+class Era(msgspec.Struct, frozen=True):
+    position: int
+    generation: Generation
+
+
+class RetentionRule(msgspec.Struct, frozen=True, kw_only=True):
+    """A standing order to erase one kind of content once it is `seconds` old."""
+
+    name: str
+    kind: str
+    seconds: float
+    scope_prefix: str | None = None
+    actor: str
+
+
+class State(msgspec.Struct, kw_only=True):
+    """Never changed once loaded: a change loads a copy, and saves it under a new epoch."""
+
+    epoch: int = 0  # the position of the last event that changed it, or that ended another's run
+    system_id: str = ""
+    eras: list[Era] = []
+    policies: dict[str, Policy] = {}
+    combination: str = "any-denial"
+    keys: list[str] = []
+    place: Place | None = None
+    retired: bool = False
+    retention: dict[str, RetentionRule] = {}
+    retention_reached: dict[str, int] = {}  # the position through which each rule has been enforced
+    last_erasure: int = 0
+    erased_records: int = 0
+    legacy_records: int = 0
+
+    @property
+    def generation(self) -> Generation:
+        return self.eras[-1].generation
+
+    def generation_at(self, position: int) -> int:
+        return next((era for era in reversed(self.eras) if era.position <= position), self.eras[0]).generation.number
+
+
+def load(reader: Reader) -> State:
+    rows = reader.query("SELECT document FROM state")
+    try:
+        return msgspec.json.decode(rows[0][0], type=State) if rows else State()
+    except msgspec.MsgspecError as error:
+        raise Corrupt(f"The table of settings is damaged ({error}). Run `tenure rebuild`.") from None
+
+
+@contextmanager
+def changing(tables: Tables, envelope: Envelope) -> Iterator[State]:
+    state = load(tables)
+    yield state
+    state.epoch = envelope.position
+    tables.execute("DELETE FROM state")
+    tables.execute(
+        "INSERT INTO state VALUES (1, ?, ?, ?)", (state.epoch, state.generation.number, msgspec.json.encode(state))
+    )
+
+
+def created(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with changing(tables, envelope) as state:
+        state.system_id = payload["system_id"]
+        state.eras = [_era(envelope, payload)]
+        state.place = Place(**payload["place"])
+
+
+def fenced(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    """The new epoch makes every writer look again at whether its run is still open."""
+    with changing(tables, envelope):
+        pass
+
+
+def restored(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with changing(tables, envelope) as state:
+        state.place = Place(**payload["place"])
+        state.retired = False
+
+
+def moved(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with changing(tables, envelope) as state:
+        state.place = Place(**payload["place"])
+
+
+def retired(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with changing(tables, envelope) as state:
+        state.retired = True
+
+
+def key_added(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with changing(tables, envelope) as state:
+        state.keys.append(payload["key"])
+
+
+def legacy_imported(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with changing(tables, envelope) as state:
+        state.legacy_records += 1
+
+
+def policy_adopted(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    fields = {name: payload[name] for name in ("name", "text", "version", "shadow", "failure_bound")}
+    with changing(tables, envelope) as state:
+        state.policies[payload["name"]] = Policy(position=envelope.position, **values.untag(fields))
+
+
+def policy_retired(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with changing(tables, envelope) as state:
+        del state.policies[payload["name"]]
+
+
+def policies_combined(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with changing(tables, envelope) as state:
+        state.combination = payload["rule"]
+
+
+def upgraded(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    # Serial numbers count the records, so an upgrade neither touches nor scans them.
+    records = tables.query("SELECT coalesce(max(serial), 0) FROM records")[0][0]
+    with changing(tables, envelope) as state:
+        state.eras.append(_era(envelope, payload))
+        state.legacy_records = records - state.erased_records
+
+
+def retention_adopted(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with changing(tables, envelope) as state:
+        state.retention[payload["name"]] = msgspec.convert(values.untag(payload), RetentionRule)
+        state.retention_reached.pop(payload["name"], None)
+
+
+def retention_dropped(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with changing(tables, envelope) as state:
+        del state.retention[payload["name"]]
+
+
+def _era(envelope: Envelope, payload: Any) -> Era:
+    return Era(envelope.position, msgspec.convert(values.untag(payload["definition"]), Generation))

@@ -1,0 +1,194 @@
+"""`why` and `impact`: the chain under a record, and all that rests on one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.names import brief, printable
+from tenure.journal.events import Event, events_at
+from tenure.journal.view import View
+from tenure.ledger import types, values
+from tenure.memory.constitution import zone_of
+from tenure.memory.proposal import DECISION, LEGACY
+from tenure.memory.timeline import Timeline
+from tenure.reading.finder import Finder
+from tenure.reading.records import Record, records_of
+
+_DEEPEST_INDENT = 20
+
+_Neighbours: TypeAlias = Callable[[Timeline], list[tuple[str, Timeline]]]
+
+
+class Step(msgspec.Struct, frozen=True, kw_only=True):
+    """One record of an explanation, with the verdict that let it in."""
+
+    record: Record
+    depth: int
+    parent: str | None  # the id of the record one step nearer to the subject
+    relation: str  # subject, based_on, precedent or because
+    verdict: str | None
+    policy_version: str | None
+    rule_hits: tuple[str, ...]
+    approved_by: str | None
+    events: tuple[Event, ...]  # the events that it cites
+    changes: tuple[str, ...]  # since then: superseded, corrected, retracted, expired, stale, legacy, erased
+    repeated: bool  # it stands earlier in the list too, and its own chain is given there
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    """A tree, depth first. Iterating gives the records other than the subject; `str()` draws it."""
+
+    kind: str
+    steps: tuple[Step, ...]
+
+    @property
+    def record(self) -> Record:
+        return self.steps[0].record
+
+    @property
+    def records(self) -> list[Record]:
+        return [step.record for step in self.steps[1:] if not step.repeated]
+
+    @property
+    def changed(self) -> list[Step]:
+        return [step for step in self.steps if step.changes and not step.repeated]
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.records)
+
+    def __contains__(self, record: object) -> bool:
+        return getattr(record, "id", record) in {each.id for each in self.records}
+
+    def __str__(self) -> str:
+        lines = []
+        for step in self.steps:
+            indent = "   " * min(max(step.depth - 1, 0), _DEEPEST_INDENT)
+            link = f"{indent}{'←' if self.kind == 'why' else '→'} " if step.depth else ""
+            lines.append(link + headline(step))
+            lines += [f"{indent}{'   ' if step.depth else ''}  {line}" for line in details(step)]
+        return "\n".join(printable(line) for line in lines)
+
+
+def headline(step: Step) -> str:
+    record = step.record
+    kind = "precedent" if step.relation == "precedent" else {"world_state": "fact"}.get(record.zone, record.zone)
+    value = brief(record.value, 200)
+    said = "(erased)" if record.status == "erased" else f"{record.key} = {value}" if record.key else value
+    since = f"  [since then: {', '.join(step.changes)}]" if step.changes else ""
+    return f"{kind} {said}{since}{'  (see above)' if step.repeated else ''}"
+
+
+def details(step: Step) -> list[str]:
+    record = step.record
+    if step.repeated:
+        return []
+    start, recorded = (times.to_short_text(times.from_datetime(t)) for t in (record.valid_from, record.recorded_at))
+    end = f" until {times.to_short_text(times.from_datetime(record.valid_to))}" if record.valid_to else ""
+    standing = f"{record.risk} risk" if record.risk else f"{record.trust}, valid from {start}{end}"
+    lines = [f"{record.id}: {standing}", f"by {record.actor or '(erased)'} at {recorded}, in {record.run_id}"]
+    if record.provenance:
+        lines.append("provenance: " + ", ".join(f"{name} {field}" for name, field in record.provenance.items()))
+    if step.verdict:
+        approval = f", approved by {step.approved_by}" if step.approved_by else ""
+        rules = f" under {step.policy_version} ({', '.join(step.rule_hits)})" if step.policy_version else ""
+        lines.append(f"verdict: {step.verdict}{rules}{approval}")
+    return lines + [f"cites event {event.position}, {_said_in(event)}" for event in step.events]
+
+
+def _said_in(event: Event) -> str:
+    if event.erased:
+        return f"{event.event_type} (erased)"
+    if event.event_type == types.MESSAGE:
+        return f"{event.payload['role']} message {brief(event.payload['content'], 200)}"
+    return f"{event.event_type} {brief(event.payload, 200)}"
+
+
+def why(view: View, finder: Finder, name: str) -> Explanation:
+    """Each record is shown as it was known when the subject was last stated."""
+    subject = finder.require(name, erased_too=True)
+    then = subject.statements[-1].position
+
+    def grounds(timeline: Timeline) -> list[tuple[str, Timeline]]:
+        cited = [("based_on", each) for each in timeline.grounds]
+        cited += [("precedent", each) for each in timeline.precedents]
+        cited += [("because", each) for each in timeline.statements[-1].because if isinstance(each, str)]
+        found = [(relation, finder.find(record_id, erased_too=True)) for relation, record_id in cited]
+        return [(relation, ground.known_at(then) or ground) for relation, ground in found if ground]
+
+    return Explanation("why", _walk(view, finder, subject.known_at(then) or subject, grounds, then))
+
+
+def impact(view: View, finder: Finder, name: str) -> Explanation:
+    """Each record is shown as it is now."""
+
+    def dependents(timeline: Timeline) -> list[tuple[str, Timeline]]:
+        found = [each for name in view.records.dependents(timeline.id) if (each := finder.find(name, erased_too=True))]
+        found.sort(key=lambda each: each.statements[0].position)
+        return [(_relation(each, timeline.id), each) for each in found]
+
+    return Explanation("impact", _walk(view, finder, finder.require(name, erased_too=True), dependents, None))
+
+
+def _relation(dependent: Timeline, source: str) -> str:
+    return "based_on" if source in dependent.grounds else "precedent" if source in dependent.precedents else "because"
+
+
+def _walk(view: View, finder: Finder, subject: Timeline, neighbours: _Neighbours, then: int | None) -> tuple[Step, ...]:
+    visits: list[tuple[Timeline, int, str | None, str, bool]] = []
+    waiting: list[tuple[Timeline, int, str | None, str]] = [(subject, 0, None, "subject")]
+    seen = set()
+    while waiting:  # not recursive, as a chain can be thousands of records long
+        timeline, depth, parent, relation = waiting.pop()
+        visits.append((timeline, depth, parent, relation, timeline.id in seen))
+        if timeline.id not in seen:
+            seen.add(timeline.id)
+            waiting += [(each, depth + 1, timeline.id, how) for how, each in reversed(neighbours(timeline))]
+    records = records_of(view, [visit[0] for visit in visits], then and view.state.generation_at(then))
+    return tuple(_step(view, finder, record, *visit, then) for record, visit in zip(records, visits, strict=True))
+
+
+def _step(
+    view: View,
+    finder: Finder,
+    record: Record,
+    timeline: Timeline,
+    depth: int,
+    parent: str | None,
+    relation: str,
+    repeated: bool,
+    then: int | None,
+) -> Step:
+    statement = timeline.statements[-1]
+    # The gate writes the verdict just before the record.
+    check, checked = view.existing_event(statement.position - 1)
+    checked = values.untag(checked) if checked and check.type == types.POLICY_CHECK else {}
+    cited = [each for each in statement.because if isinstance(each, int)]
+    visible = [position for position in cited if finder.sees(view.existing_event(position)[0].scope)]
+    return Step(
+        record=record,
+        depth=depth,
+        parent=parent,
+        relation=relation,
+        verdict=check.verdict if check.type == types.POLICY_CHECK else None,
+        policy_version=checked.get("policy_version"),
+        rule_hits=tuple(checked.get("rule_hits", ())),
+        approved_by=checked.get("approved_by"),
+        events=tuple(events_at(view.reader, visible)),
+        changes=_changes(view, view.records.get(timeline.id) or timeline, then or 0),
+        repeated=repeated,
+    )
+
+
+def _changes(view: View, timeline: Timeline, then: int) -> tuple[str, ...]:
+    changes = [cut.kind for cut in timeline.cuts if cut.position > then]
+    flags = {
+        "expired": timeline.zone != DECISION and timeline.valid_to <= view.now,
+        "stale": timeline.stale,
+        LEGACY: zone_of(timeline, view.state.generation.number) == LEGACY,
+        "erased": timeline.erased,
+    }
+    return tuple(dict.fromkeys(changes + [name for name, raised in flags.items() if raised]))

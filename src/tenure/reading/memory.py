@@ -1,0 +1,160 @@
+"""One scope's memory, at a valid time and as known at a recorded time."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeAlias
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.names import brief, check_name, parse_scope
+from tenure.errors import Invalid
+from tenure.journal.events import Event
+from tenure.journal.journal import Journal
+from tenure.journal.search import position_at
+from tenure.journal.view import View
+from tenure.ledger.envelope import plain_payload
+from tenure.memory.constitution import zone_of
+from tenure.memory.proposal import DECISION, LEGACY, OBSERVATION, WORLD_STATE
+from tenure.memory.timeline import Timeline
+from tenure.projections.records import decode_timeline
+from tenure.reading import explain
+from tenure.reading.explain import Explanation
+from tenure.reading.finder import Finder, latest, name_of, stored_zones
+from tenure.reading.records import Record, record_of, records_of
+
+KnownAt: TypeAlias = times.When | int | Record | Event
+
+# The commonest read, in one statement: that needs no snapshot, and is one round trip.
+_CURRENT = """
+SELECT r.document, e.body, moment.instant
+FROM (SELECT CASE WHEN ts > ? THEN ts ELSE ? END AS instant FROM events ORDER BY position DESC LIMIT 1) AS moment
+CROSS JOIN records r CROSS JOIN events e
+WHERE r.scope = (SELECT ref FROM scopes WHERE name = ?) AND r.zone = ? AND r.key = ?
+  AND r.stands_until > moment.instant AND r.valid_from <= moment.instant
+  AND r.generation = (SELECT generation FROM state) AND e.position = r.statement
+"""
+
+
+class Memory:
+    """Reads a scope, and after it any scopes that a session `reads`. Each call sees the store afresh."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        scopes: Sequence[str],
+        *,
+        as_of: times.When | None = None,
+        known_at: KnownAt | None = None,
+        draft: Callable[[], View | None] = lambda: None,
+    ) -> None:
+        self._journal = journal
+        self._scopes = scopes
+        self._as_of = None if as_of is None else times.start_of(as_of, "as_of")
+        self._known_position, self._known_time = _read_known_at(known_at)
+        self._draft = draft
+        self._plain = as_of is None and known_at is None and len(scopes) == 1
+        self.scope = parse_scope(scopes[0])
+
+    def get(self, key: str, *, zone: str = WORLD_STATE) -> Record | None:
+        """The record of this key that is valid, or `None`."""
+        key = check_name(key, "key")
+        if self._plain and zone in (WORLD_STATE, OBSERVATION) and self._draft() is None:
+            clock = self._journal.read_clock()
+            rows = self._journal.database.query(_CURRENT, (clock, clock, self._scopes[0], zone, key))
+            if not rows:
+                return None
+            timeline = decode_timeline(rows[0][0])
+            if rows[0][1] and timeline.stands_at(rows[0][2]):
+                try:
+                    return record_of(timeline, plain_payload(rows[0][1]), self.scope, timeline.generation)
+                except msgspec.MsgspecError:
+                    pass  # the general path reports the damage
+        with self._view() as view:
+            generation, by_scope = self._select(view, [zone], key=key, valid_only=True)
+            found = next((timelines for timelines in by_scope if timelines), None)
+            return records_of(view, [latest(found)], generation)[0] if found else None
+
+    def history(self, key: str, *, zone: str = WORLD_STATE) -> builtins.list[Record]:
+        """Every record that the key has had, in the order of recording, with those that are now legacy.
+
+        With `as_of`, those that start later are left out.
+        """
+        with self._view() as view:
+            generation, by_scope = self._select(view, [zone], key=check_name(key, "key"), valid_only=False)
+            found = next((timelines for timelines in by_scope if timelines), [])
+            begun = [each for each in found if self._as_of is None or each.valid_from <= self._as_of]
+            return records_of(view, begun, generation)
+
+    def list(self, zone: str | None = None, prefix: str | None = None) -> builtins.list[Record]:
+        """The valid records of a zone, or of every zone but `legacy`, in the order of recording."""
+        zones = [WORLD_STATE, DECISION, OBSERVATION] if zone is None else [zone]
+        if prefix is not None and prefix != "":
+            prefix = check_name(prefix, "key prefix")
+        with self._view() as view:
+            generation, by_scope = self._select(view, zones, prefix=prefix, valid_only=True)
+            return records_of(view, [each for timelines in by_scope for each in timelines], generation)
+
+    def record(self, record: Record | str) -> Record:
+        """A record by its id or ref, as it is known now."""
+        with self._view() as view:
+            return records_of(view, [Finder(view, self._scopes).require(name_of(record), erased_too=True)])[0]
+
+    def why(self, record: Record | str) -> Explanation:
+        """As `System.why`, but whatever lies in another scope is left out."""
+        with self._journal.view() as view:
+            return explain.why(view, Finder(view, self._scopes), name_of(record))
+
+    def impact(self, record: Record | str) -> Explanation:
+        """As `System.impact`, but whatever lies in another scope is left out."""
+        with self._journal.view() as view:
+            return explain.impact(view, Finder(view, self._scopes), name_of(record))
+
+    def __repr__(self) -> str:
+        return f"<Memory of {self._scopes[0]!r}>"
+
+    def _view(self) -> AbstractContextManager[View]:
+        draft = self._draft()
+        return self._journal.view() if draft is None else nullcontext(draft)
+
+    def _select(
+        self, view: View, zones: Sequence[str], *, valid_only: bool, key: str | None = None, prefix: str | None = None
+    ) -> tuple[int, builtins.list[builtins.list[Timeline]]]:
+        """The system's generation at `known_at`, and the matching records of each scope."""
+        known = self._known_position if self._known_time is None else position_at(view.reader, self._known_time)
+        generation = view.state.generation.number if known is None else view.state.generation_at(known)
+        instant = view.now if self._as_of is None else self._as_of
+        stored = [each for zone in zones for each in stored_zones(zone)]
+        # The index knows only what stands today, so it can't narrow a look at what was known before.
+        standing_after = instant if valid_only and known is None else None
+
+        def wanted(timeline: Timeline) -> bool:
+            if valid_only or LEGACY in zones:
+                return zone_of(timeline, generation) in zones and (not valid_only or timeline.stands_at(instant))
+            return True
+
+        by_scope = []
+        for scope in Finder(view, self._scopes).scope_refs:
+            found = view.records.select(scope, stored, key=key, prefix=prefix, standing_after=standing_after)
+            if known is not None:  # law: ME-05
+                found = [then for each in found if (then := each.known_at(known))]
+            by_scope.append([each for each in found if wanted(each)])
+        return generation, by_scope
+
+
+def _read_known_at(known_at: KnownAt | None) -> tuple[int | None, int | None]:
+    """(position, time), of which at most one is given."""
+    if known_at is None:
+        return None, None
+    if isinstance(known_at, Record | Event):
+        if not known_at.position:
+            raise Invalid("known_at names something of a batch that hasn't been committed.")
+        return known_at.position, None
+    if isinstance(known_at, int):
+        if isinstance(known_at, bool) or known_at < 0:
+            raise Invalid(f"known_at is a time, a position or a record, not {brief(known_at)}.")
+        return known_at, None
+    return None, times.last_instant_of(known_at, "known_at")

@@ -1,0 +1,122 @@
+"""Records as callers see them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.names import parse_scope
+from tenure.journal.view import View
+from tenure.ledger import values
+from tenure.memory.constitution import zone_of
+from tenure.memory.proposal import Confidence
+from tenure.memory.provenance import Provenance
+from tenure.memory.refs import make_ref
+from tenure.memory.timeline import Timeline
+from tenure.projections.sessions import scope_name
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    """One entry of memory, as it was known at some moment.
+
+    `status` is `standing`, or how it was last ended: `superseded`, `corrected`, `retracted` or
+    `erased`. A standing record can still be past its `valid_to`. A decision's text is its `value`.
+    """
+
+    id: str
+    ref: str
+    scope: tuple[str, ...]
+    zone: str
+    key: str | None
+    value: Any
+    provenance: Provenance | None
+    trust: str
+    confidence: Confidence | None
+    stale: bool
+    valid_from: datetime
+    valid_to: datetime | None
+    recorded_at: datetime
+    schema_version: int
+    actor: str | None
+    run_id: str
+    position: int
+    status: str
+    because: tuple[str | int, ...]  # records' ids and events' positions
+    based_on: tuple[str, ...]
+    precedents: tuple[str, ...]
+    risk: str | None
+    supersedes: tuple[str, ...]
+    corrects: tuple[str, ...]
+    replaced_by: tuple[str, ...]
+    source: Any
+    at: datetime | None
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        flags = [*(["stale"] if self.stale else []), *([self.status] if self.status != "standing" else [])]
+        return f"<Record {self.id} {self.zone} {self.key or ''}={self.value!r} ({', '.join([self.trust, *flags])})>"
+
+    @property
+    def _citation(self) -> str:
+        return self.id
+
+
+def record_of(timeline: Timeline, entry: dict[str, Any] | None, scope: tuple[str, ...], generation: int) -> Record:
+    """`entry` is the tagged entry of its latest statement, and `generation` the system's."""
+    entry = entry or {}
+    get = entry.get
+    zone = zone_of(timeline, generation)
+    first, cuts = timeline.statements[0], timeline.cuts
+    provenance, source = get("provenance"), get("source")
+    if provenance is None and source is not None:
+        provenance = {"type": "observed", "source": source}
+    return Record(
+        id=timeline.id,
+        ref=timeline.id if timeline.key is None else make_ref(zone, timeline.key, timeline.valid_from),
+        scope=scope,
+        zone=zone,
+        key=timeline.key,
+        value=values.untag(get("decision", get("value"))),
+        provenance=provenance and Provenance.of(values.untag(provenance)),
+        trust=timeline.trust,
+        confidence=get("confidence"),
+        stale=timeline.stale,
+        valid_from=times.to_datetime(timeline.valid_from),
+        valid_to=times.to_end_datetime(timeline.ends_at()),
+        recorded_at=times.to_datetime(first.ts),
+        schema_version=timeline.generation,
+        actor=get("actor"),
+        run_id=first.run,
+        position=first.position,
+        status="erased" if timeline.erased else cuts[-1].kind if cuts else "standing",
+        because=timeline.statements[-1].because,
+        based_on=timeline.grounds,
+        precedents=timeline.precedents,
+        risk=get("risk"),
+        supersedes=timeline.supersedes,
+        corrects=timeline.corrects,
+        replaced_by=tuple(cut.by for cut in cuts if cut.by) if cuts else (),
+        source=source and values.untag(source),
+        at=datetime.fromisoformat(entry["at"]) if "at" in entry else None,
+    )
+
+
+def records_of(view: View, timelines: Sequence[Timeline], generation: int | None = None) -> list[Record]:
+    entries = view.payloads(sorted({each.proposed for timeline in timelines for each in timeline.statements}))
+    scopes = {}
+    for ref in {timeline.scope for timeline in timelines}:
+        name = scope_name(view.reader, ref)
+        scopes[ref] = parse_scope(name) if name else ()
+    generation = generation or view.state.generation.number
+    return [record_of(each, _latest_entry(each, entries), scopes[each.scope], generation) for each in timelines]
+
+
+def _latest_entry(timeline: Timeline, entries: dict[int, Any]) -> Any:
+    """A confirmation can be erased with its session while the first statement stays."""
+    return next((entries[each.proposed] for each in reversed(timeline.statements) if each.proposed in entries), None)

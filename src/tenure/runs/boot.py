@@ -1,0 +1,139 @@
+"""The events that begin and end a run, and take over or abandon a dead one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from tenure.basics import crashpoints, times
+from tenure.basics.identity import new_id, process_id
+from tenure.basics.names import brief
+from tenure.errors import Conflict, NotFound, Unavailable
+from tenure.journal.view import Commit
+from tenure.ledger import types
+from tenure.ledger.envelope import Envelope
+from tenure.projections import runs
+from tenure.runs import liveness
+from tenure.runs.deaths import RunRow, death_of, death_report, run_rows
+from tenure.runs.relocation import relocation_of
+from tenure.storage.interface import Database, Place
+
+OWN_APP = "tenure"
+
+
+class StartupCheck(msgspec.Struct, frozen=True):
+    """The generations that the app declared, against the system's."""
+
+    declared_generations: tuple[int, ...]
+    system_generation: int
+    can_write_memory: bool
+    legacy_records: int
+
+
+class Booting(msgspec.Struct, frozen=True, kw_only=True):
+    """What a process says of the run that it is starting."""
+
+    system_id: str
+    app: str
+    run_id: str = msgspec.field(default_factory=lambda: new_id("run"))
+    generations: tuple[int, ...] = ()
+    clock_injected: bool = False
+
+    def write(self, commit: Commit, event_type: str, payload: dict[str, Any], actor: str | None = None) -> int:
+        """Appends an event of this run that belongs to no session."""
+        return commit.write(Envelope(type=event_type, run=self.run_id), payload, actor=actor or f"runtime:{self.app}")
+
+    def ids(self) -> dict[str, str]:
+        return {"system_id": self.system_id, "process_id": process_id(), "run_id": self.run_id}
+
+
+def boot(commit: Commit, database: Database, run: Booting, *, recover: bool) -> tuple[dict[str, Any], StartupCheck]:
+    """One commit, so a boot that fails has taken over nothing, and rivals find the dead runs gone."""
+    relocation = relocation_of(commit, database)
+    if relocation is not None:  # law: RN-05
+        record_relocation(commit, run, relocation, database.place(commit.reader))
+    if commit.state.retired:  # law: RN-06
+        raise Unavailable(
+            f"{database.label} was retired, and takes no more writes. Use the store that replaced it.", code="retired"
+        )
+    dead = dead_runs(commit, database, run.app)
+    payload = write_boot(commit, run, [each.id for each, _ in dead], recover=recover)
+    crashpoints.reach("recovery.after_boot")
+    if recover:
+        take_over(commit, run, dead)
+    return payload, write_startup_check(commit, run)
+
+
+def write_boot(commit: Commit, run: Booting, dead: list[str], *, recover: bool) -> dict[str, Any]:
+    mode = "warm" if commit.reader.query("SELECT 1 FROM runs WHERE app = ? LIMIT 1", (run.app,)) else "cold"
+    if dead and recover:  # law: RN-01
+        mode = "recover"
+    payload = run.ids() | {
+        "app": run.app,
+        "boot_mode": mode,
+        "started_at": times.to_text(commit.now),
+        "recovered_from_run_id": dead[-1] if mode == "recover" else None,
+        "dead_runs": dead,
+        "clock_injected": run.clock_injected,
+        "process": liveness.this_process(),
+    }
+    run.write(commit, types.BOOT, payload)
+    return payload
+
+
+def write_startup_check(commit: Commit, run: Booting) -> StartupCheck:
+    generation = commit.state.generation.number
+    declared = run.generations or (generation,)
+    check = StartupCheck(declared, generation, generation in declared, commit.state.legacy_records)
+    run.write(commit, types.STARTUP_CHECK, msgspec.structs.asdict(check))
+    return check
+
+
+def write_shutdown(commit: Commit, run: Booting, exit_reason: str) -> None:
+    run.write(commit, types.SHUTDOWN, run.ids() | {"exit_reason": exit_reason})
+    _drop_lease(commit, run.run_id)
+
+
+def record_relocation(commit: Commit, finder: Booting, relocation: str, place: Place) -> None:
+    """A short run of Tenure's own, so that this stands before anything else that is written here."""
+    run = Booting(system_id=finder.system_id, app=OWN_APP, clock_injected=finder.clock_injected)
+    payload: dict[str, Any] = {"place": msgspec.structs.asdict(place), "size": commit.position}
+    open_runs = [each.id for each in run_rows(commit.reader, "imported = 0 AND status = ?", (runs.OPEN,))]
+    write_boot(commit, run, [], recover=False)
+    if relocation == "move":
+        run.write(commit, types.MOVED, payload)
+    else:
+        run.write(commit, types.RESTORED, payload | {"open_runs": open_runs})
+        commit.transaction.execute("DELETE FROM meta WHERE name = 'copy'")
+    write_startup_check(commit, run)
+    write_shutdown(commit, run, "normal")
+
+
+def dead_runs(commit: Commit, database: Database, app: str) -> list[tuple[RunRow, str]]:
+    unended = run_rows(commit.reader, "app = ? AND imported = 0 AND status IN (?, ?)", (app, runs.OPEN, runs.LOST))
+    return [(each, death) for each in unended if (death := death_of(commit.reader, database, each))]
+
+
+def take_over(commit: Commit, run: Booting, dead: list[tuple[RunRow, str]]) -> list[str]:
+    for each, death in dead:
+        run.write(commit, types.RUN_RECOVERED, death_report(commit.reader, each, death))  # law: RN-02
+        _drop_lease(commit, each.id)
+        crashpoints.reach("recovery.after_takeover")
+    return [each.id for each, _ in dead]
+
+
+def abandon(commit: Commit, database: Database, run: Booting, run_id: str, actor: str, reason: str) -> None:
+    found = run_rows(commit.reader, "id = ?", (run_id,))
+    if not found:
+        raise NotFound(f"There is no run {brief(run_id)}. `tenure runs` lists them.")
+    death = death_of(commit.reader, database, found[0]) if found[0].unended else None
+    if death is None:
+        state = "live" if found[0].unended else found[0].status
+        raise Conflict(f"The run {run_id} is {state}. Only a dead run can be abandoned.")
+    run.write(commit, types.RUN_ABANDONED, death_report(commit.reader, found[0], death) | {"reason": reason}, actor)
+    _drop_lease(commit, run_id)
+
+
+def _drop_lease(commit: Commit, run_id: str) -> None:
+    commit.transaction.execute("DELETE FROM leases WHERE run = ?", (run_id,))

@@ -1,0 +1,118 @@
+"""Runs, sessions and inheritances as callers see them."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from tenure.basics.names import parse_scope
+from tenure.basics.times import to_datetime
+from tenure.journal.view import View
+from tenure.projections import runs
+from tenure.runs.deaths import RunRow, death_of, last_signs, run_rows
+from tenure.runs.relocation import relocation_of
+from tenure.storage.interface import Database, Reader
+
+UNCLOSED = ("dead", runs.RECOVERED, runs.ABANDONED)
+
+
+class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """`state` is `live`, `closed`, `dead`, `recovered` or `abandoned`."""
+
+    run_id: str
+    process_id: str | None
+    app: str
+    boot_mode: str
+    state: str
+    recovered_from_run_id: str | None
+    imported: bool
+    started_at: datetime
+    last_seen_at: datetime
+    ended_at: datetime | None  # when it shut down, or was taken over or abandoned
+    exit_reason: str | None
+    death: str | None  # how it is known to be dead: process_gone, lease_expired, restore or imported
+    ended_by_run_id: str | None
+    position: int
+    last_position: int
+
+    @property
+    def id(self) -> str:
+        return self.run_id
+
+    @property
+    def unclosed(self) -> bool:
+        return self.state in UNCLOSED
+
+
+class SessionInfo(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    scope: tuple[str, ...]
+    parent: str | None
+    started_at: datetime
+    run_id: str  # the last run that opened it
+
+
+class Inherited(msgspec.Struct, frozen=True):
+    """What dead runs left open: sessions, the ids of held proposals, and calls."""
+
+    sessions: tuple[SessionInfo, ...] = ()
+    proposals: tuple[str, ...] = ()
+    calls: tuple[Any, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.sessions or self.proposals or self.calls)
+
+
+def list_runs(view: View, database: Database, where: str = "1 = 1", values: tuple[Any, ...] = ()) -> list[RunInfo]:
+    copied = relocation_of(view, database) == "copy"
+    return [_info(view.reader, database, run, copied) for run in run_rows(view.reader, where, values)]
+
+
+def _info(reader: Reader, database: Database, run: RunRow, copied: bool) -> RunInfo:
+    boot = msgspec.json.decode(run.boot)
+    ending = msgspec.json.decode(run.ending) if run.ending else {}
+    state, death, (last_position, seen_at) = run.status, ending.get("death"), (run.last_position, run.last_ts)
+    if run.unended:
+        death = "restore" if copied and not run.imported else death_of(reader, database, run)
+        state = "dead" if death else "live"
+        last_position, seen_at = last_signs(reader, run)
+    return RunInfo(
+        run_id=run.id,
+        process_id=boot["process_id"],
+        app=run.app,
+        boot_mode=boot["boot_mode"],
+        state=state,
+        recovered_from_run_id=boot["recovered_from_run_id"],
+        imported=bool(run.imported),
+        started_at=datetime.fromisoformat(boot["started_at"]),
+        last_seen_at=to_datetime(seen_at),
+        ended_at=to_datetime(ending["ts"]) if ending else None,
+        exit_reason=ending.get("exit_reason"),
+        death=death,
+        ended_by_run_id=ending.get("ended_by"),
+        position=run.position,
+        last_position=last_position,
+    )
+
+
+def list_sessions(reader: Reader, where: str, values: tuple[Any, ...]) -> list[SessionInfo]:
+    rows = reader.query(
+        "SELECT s.name, c.name, p.name, s.started_at, s.run FROM sessions s JOIN scopes c ON c.ref = s.scope"
+        f" LEFT JOIN sessions p ON p.ref = s.parent WHERE s.name IS NOT NULL AND {where} ORDER BY s.ref",
+        values,
+    )
+    return [
+        SessionInfo(id=name, scope=parse_scope(scope), parent=parent, started_at=to_datetime(started), run_id=run)
+        for name, scope, parent, started, run in rows
+    ]
+
+
+def inherited_by(reader: Reader, run_id: str) -> Inherited:
+    held = "holder = ? AND run <> holder"
+    proposals = reader.query(f"SELECT id FROM proposals WHERE {held} ORDER BY position", (run_id,))
+    return Inherited(
+        tuple(list_sessions(reader, f"s.ref IN (SELECT session FROM openings WHERE {held})", (run_id,))),
+        tuple(row[0] for row in proposals),
+    )

@@ -1,0 +1,16 @@
+"""Noticing that a store is a copy, or lies in a new place."""
+
+from __future__ import annotations
+
+from tenure.journal.view import View
+from tenure.storage.interface import Database
+from tenure.storage.schema import read_meta
+
+
+def relocation_of(view: View, database: Database) -> str | None:
+    """`copy`, `move` (the same file or cluster, found elsewhere), or `None` if it is where it was."""
+    here, recorded = database.place(view.reader), view.state.place
+    # A backup is marked, since it may be put back into the very file that it was taken from.
+    if recorded is None or here.identity != recorded.identity or "copy" in read_meta(view.reader):
+        return "copy"
+    return "move" if here.address != recorded.address else None

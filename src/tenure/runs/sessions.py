@@ -1,0 +1,86 @@
+"""The events that open a session, and bind its names to the references that envelopes hold."""
+
+from __future__ import annotations
+
+import re
+
+import msgspec
+
+from tenure.basics.names import brief
+from tenure.errors import Invalid, NotFound
+from tenure.gate.author import Author
+from tenure.journal.view import Commit
+from tenure.ledger import types
+from tenure.ledger.envelope import Envelope
+from tenure.projections.sessions import scope_ref
+from tenure.runs.boot import Booting
+
+_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
+
+
+class Opening(msgspec.Struct, frozen=True, kw_only=True):
+    """The names under which a session is opened."""
+
+    session_id: str
+    actor: str
+    trace_id: str
+    span_id: str
+    parent_span_id: str | None = None
+    persona: str | None = None
+    on_behalf_of: str | None = None
+
+
+def parse_traceparent(header: object) -> tuple[str, str]:
+    match = _TRACEPARENT.fullmatch(header.strip()) if isinstance(header, str) else None
+    if match is None:
+        raise Invalid(f"{brief(header)} is not a W3C traceparent (00-<32 hex>-<16 hex>-01).")
+    return match[1], match[2]
+
+
+def open_session(
+    commit: Commit,
+    run: Booting,
+    scope: str,
+    opening: Opening,
+    *,
+    reads: tuple[str, ...] = (),
+    parent: int | str | None = None,
+) -> tuple[Author, bool]:
+    """Returns its author, and whether it is nested. `parent` is a reference, or an id in this scope."""
+    reader = commit.reader
+    ref = scope_ref(reader, scope)
+    if isinstance(parent, str):
+        parents = reader.query("SELECT ref FROM sessions WHERE scope = ? AND name = ?", (ref, parent))
+        if not parents:
+            raise NotFound(f"There is no session {brief(parent)} in this scope to be the parent. Open it first.")
+        parent = parents[0][0]
+    earlier = reader.query(
+        "SELECT ref, run, parent FROM sessions WHERE scope = ? AND name = ?", (ref, opening.session_id)
+    )
+    if ref is None:
+        ref = commit.position + 1
+        created = Envelope(type=types.SCOPE_CREATED, run=run.run_id, scope=ref)
+        commit.write(created, {"scope": scope}, actor=f"runtime:{run.app}")
+    position = commit.position + 1
+    author = Author(
+        run=run.run_id,
+        generations=run.generations,
+        scope=ref,
+        session=earlier[0][0] if earlier else position,
+        opening=position,
+        actor=opening.actor,
+        scope_name=scope,
+        reads=reads,
+        persona=opening.persona,
+        on_behalf_of=opening.on_behalf_of,
+    )
+    payload = msgspec.structs.asdict(opening)
+    if earlier:
+        commit.write(author.envelope(types.SESSION_RESUMED), payload | {"previous_run_id": earlier[0][1]})
+    else:
+        commit.write(author.envelope(types.SESSION_STARTED, because=(parent,) if parent else ()), payload)
+    return author, bool(parent or (earlier and earlier[0][2]))
+
+
+def was_erased(commit: Commit, author: Author) -> bool:
+    return not commit.reader.query("SELECT 1 FROM sessions WHERE ref = ? AND name IS NOT NULL", (author.session,))

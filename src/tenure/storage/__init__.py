@@ -1,0 +1,36 @@
+"""One interface to a database, with SQLite and PostgreSQL behind it. It knows tables, and no rules."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from tenure.basics.files import PathLike
+from tenure.basics.names import brief
+from tenure.errors import Invalid, missing_extra
+from tenure.storage.interface import Database, Reader, Transaction
+
+__all__ = ["Database", "Reader", "Transaction", "database_at", "is_url"]
+
+
+def is_url(store: PathLike) -> bool:
+    return isinstance(store, str) and store.startswith(("postgresql://", "postgres://"))
+
+
+def database_at(store: PathLike, *, readonly: bool = False, timeout: float = 30.0) -> Database:
+    """A handle for the store, which need not exist yet. Nothing is touched until it is used."""
+    if not isinstance(store, str | os.PathLike) or not os.fspath(store) or "\0" in str(store):
+        raise Invalid(f"A store is a path or a postgresql:// URL, not {brief(store)}.")
+    if is_url(store):
+        try:
+            from tenure.storage.postgres import PostgresDatabase
+        except ImportError:
+            raise missing_extra("postgres", "PostgreSQL") from None
+        return PostgresDatabase(str(store), readonly=readonly, timeout=timeout)
+    if scheme := re.match(r"([A-Za-z][A-Za-z0-9+]+)://|postgres(?:ql)?:/", str(store)):
+        raise Invalid(f"Tenure can't use a store at {scheme[0]}… Give a path, or a postgresql:// URL as text.")
+    if store == ":memory:":
+        raise Invalid("A system can't live in memory. For tests, use tenure.testing or a temporary folder.")
+    from tenure.storage.sqlite import SqliteDatabase
+
+    return SqliteDatabase(store, readonly=readonly, timeout=timeout)

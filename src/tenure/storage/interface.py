@@ -1,0 +1,156 @@
+"""What the layers above may ask of a database. SQL is what both back ends share, with `?` for values."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeAlias
+
+import msgspec
+
+from tenure.errors import Unavailable
+
+Row: TypeAlias = tuple[Any, ...]
+# position, ts, type, session, leaf, envelope, body
+EventRow: TypeAlias = tuple[int, int, str, int, bytes, bytes, bytes | None]
+# position, ts, leaf
+Head: TypeAlias = tuple[int, int, bytes]
+
+EMPTY_HEAD: Head = (0, 0, b"")
+EVENT_COLUMNS = "position, ts, type, session, leaf, envelope, body"
+HEAD_SQL = "SELECT position, ts, leaf FROM events ORDER BY position DESC LIMIT 1"
+
+
+class Place(msgspec.Struct, frozen=True):
+    """Where a store lies, as digests: a copy has another `identity`, a renamed store another `address`."""
+
+    identity: str
+    address: str
+
+
+class HeadMoved(Exception):
+    """Another writer got in before a hopeful transaction. Nothing was written."""
+
+
+class ConnectionLost(Unavailable):
+    """The connection broke. If that was during a commit, the commit may still have happened."""
+
+
+class Reader(Protocol):
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
+
+
+class Tables(Reader, Protocol):
+    def execute(self, sql: str, values: Sequence[Any] = ()) -> None: ...
+
+
+class Transaction(ABC):
+    """The right to write. Only one is under way at a time in a store, and it sees its own writes."""
+
+    head: Head
+    hopeful = False
+
+    @abstractmethod
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
+
+    @abstractmethod
+    def execute(self, sql: str, values: Sequence[Any] = ()) -> None: ...
+
+    @abstractmethod
+    def append(self, row: EventRow) -> None: ...
+
+    @abstractmethod
+    def run_script(self, script: str) -> None:
+        """Runs DDL, in which `:KEY`, `:TEXT` and `:BYTES` stand for types."""
+
+    @abstractmethod
+    def reset_projections(self) -> None:
+        """Leaves every derived table there and empty, whatever state it was in."""
+
+    @abstractmethod
+    def commit(self) -> None:
+        """Returns once the writes are durable."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Drops whatever wasn't committed."""
+
+
+class Database(ABC):
+    backend: str
+    label: str  # names the store in messages; never holds a password
+    readonly: bool
+    timeout: float
+    now_sql: str  # an SQL expression for the store's own clock, in microseconds
+
+    @abstractmethod
+    def check_usable(self) -> None:
+        """Raises if the handle is closed, or was inherited through a fork."""
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def creating(self) -> AbstractContextManager[tuple[Transaction, Place]]:
+        """Makes a store with empty tables. It appears, whole, only if the block ends well."""
+
+    @abstractmethod
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[Reader]:
+        """Reads that all see the same moment. Writers aren't held up."""
+
+    @abstractmethod
+    def begin(self, expected: Head | None = None) -> Transaction:
+        """Starts a write. Given the `expected` head, a back end may put off locking, and raise `HeadMoved`."""
+
+    @abstractmethod
+    def execute_alone(self, sql: str, values: Sequence[Any] = ()) -> None:
+        """One write to a table outside the ledger."""
+
+    @abstractmethod
+    def place(self, reader: Reader) -> Place: ...
+
+    @abstractmethod
+    def watch(self) -> AbstractContextManager[Iterator[None]]:
+        """An iterator that pauses until there may be new events, and for a second at most."""
+
+    @abstractmethod
+    def damage(self) -> list[str]:
+        """What the database's own check of its files finds."""
+
+    @abstractmethod
+    def scrub(self) -> str | None:
+        """Removes deleted bytes from the files. Returns why they aren't gone yet, if they aren't."""
+
+    @abstractmethod
+    def warnings(self) -> list[str]:
+        """What about this store's surroundings endangers it."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def copy_to(self, path: str) -> bool:
+        """Makes a backup as an SQLite file by a means of the back end's own. False if it has none."""
+        return False
+
+
+def head_of(reader: Reader) -> Head:
+    rows = reader.query(HEAD_SQL)
+    return rows[0] if rows else EMPTY_HEAD
+
+
+def marks(values: Sequence[object]) -> str:
+    """Placeholders for `IN (…)`."""
+    return ", ".join("?" * len(values))
+
+
+def query_in(reader: Reader, sql: str, values: Sequence[Any]) -> list[Row]:
+    """Runs `sql`, whose `(…)` stands for the values, in as many parts as the databases' limits need."""
+    rows = []
+    for start in range(0, len(values), 500):
+        part = values[start : start + 500]
+        rows += reader.query(sql.replace("(…)", f"({marks(part)})"), part)
+    return rows

@@ -1,0 +1,308 @@
+"""The PostgreSQL back end: one schema for each system, and an advisory lock for the right to write."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from hashlib import sha256
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg import generators, pq
+
+from tenure.basics import crashpoints
+from tenure.errors import Conflict, Corrupt, Invalid, TenureError, Unavailable
+from tenure.storage import schema
+from tenure.storage.interface import ConnectionLost, Database, Head, HeadMoved, Place, Reader, Row, Transaction
+from tenure.storage.pool import Pool
+from tenure.storage.postgres_transaction import PostgresTransaction
+from tenure.storage.postgres_url import PostgresUrl
+
+T = TypeVar("T")
+
+POOL_SIZE = 10
+STALL_SECONDS = 10.0  # the longest that the server lets a silent client hold the ledger's lock
+_OLDEST_SERVER = 150000
+_FOLLOWER_LOCK = 1413828182
+_LOST = ("08", "57P", "25P03")  # connection faults, a server that is stopping or starting, and our own stall
+
+
+class Link:
+    """A connection. Values are bound on the client, so several statements can share one round trip."""
+
+    def __init__(self, connection: psycopg.Connection[Row]) -> None:
+        self.connection = connection
+        self.cursor = psycopg.ClientCursor(connection)
+
+    def bind(self, sql: str, values: Sequence[Any]) -> str:
+        return self.cursor.mogrify(sql, values)
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+class PostgresDatabase(Database):
+    backend = "postgres"
+    now_sql = "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)"
+
+    def __init__(self, url: str, *, readonly: bool, timeout: float) -> None:
+        self._url = PostgresUrl(url)
+        self.label = self._url.label
+        self.readonly = readonly
+        self.timeout = timeout
+        self.schema = f'"{self._url.schema}"'
+        self.wait_ms = max(round(timeout * 1000), 1)
+        self.stall_ms = max(round(min(STALL_SECONDS, timeout / 2) * 1000), 100)
+        self._pool = Pool(self._connect, self.label, size=POOL_SIZE, timeout=timeout)
+        self._translated: dict[str, str] = {}
+        self._tables = re.compile(rf"\b(FROM|JOIN|INTO|UPDATE) ({'|'.join(schema.table_names())})\b")
+        self._has_connected = False
+        self._damage: str | None = None
+
+    def translate(self, sql: str) -> str:
+        """Names the schema in each statement, since a pooler would not keep a search path."""
+        known = self._translated.get(sql)
+        if known is None:
+            if len(self._translated) > 2000:
+                self._translated.clear()
+            known = self._tables.sub(rf"\1 {self.schema}.\2", sql).replace("%", "%%").replace("?", "%s")
+            self._translated[sql] = known
+        return known
+
+    def check_usable(self) -> None:
+        self._pool.check_usable()
+
+    def exists(self) -> bool:
+        return bool(self.query("SELECT to_regclass(?) IS NOT NULL", (f"{self.schema}.events",))[0][0])
+
+    @contextmanager
+    def creating(self) -> Iterator[tuple[Transaction, Place]]:
+        transaction = PostgresTransaction(self, self._pool.take())
+        try:
+            transaction.send_later("BEGIN ISOLATION LEVEL READ COMMITTED", "SET LOCAL synchronous_commit = on")
+            transaction.query("SELECT pg_advisory_xact_lock(hashtext(?))", (f"tenure init {self.schema}",))
+            self._make_schema(transaction)
+            schema.create_tables(transaction)
+            transaction.run_script(schema.script("postgres"))
+            yield transaction, self.place(transaction)
+            crashpoints.reach("init.before_publish")
+            transaction.commit()
+        finally:
+            transaction.close()
+        crashpoints.reach("init.after_publish")
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        def read() -> list[Row]:
+            link = self._pool.take()
+            try:
+                return self.run(link, link.bind(self.translate(sql), values))
+            finally:
+                self.give_back(link)
+
+        return self._retrying(read)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Reader]:
+        def start() -> PostgresTransaction:
+            transaction = PostgresTransaction(self, self._pool.take())
+            try:
+                transaction.send_later("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                transaction.query("SELECT 1")
+            except BaseException:
+                transaction.close()
+                raise
+            return transaction
+
+        transaction = self._retrying(start)
+        try:
+            yield transaction
+        finally:
+            transaction.close()
+
+    def begin(self, expected: Head | None = None) -> Transaction:
+        if self._damage:
+            raise Corrupt(self._damage)
+        transaction = PostgresTransaction(self, self._pool.take())
+        try:
+            if expected is None:
+                transaction.lock()  # law: DU-09
+            else:
+                transaction.hope(expected)
+        except BaseException:
+            transaction.close()
+            raise
+        return transaction
+
+    def execute_alone(self, sql: str, values: Sequence[Any] = ()) -> None:
+        self.query(sql, values)
+
+    @contextmanager
+    def watch(self) -> Iterator[Iterator[None]]:
+        listener: list[Link] = []
+
+        def wait() -> None:
+            try:
+                if not listener:
+                    listener.append(self._listen())
+                    return  # a commit may have slipped in before the listening began
+                list(listener[0].connection.notifies(timeout=1.0, stop_after=1))
+            except (psycopg.OperationalError, ConnectionLost):
+                while listener:
+                    listener.pop().close()
+                time.sleep(0.2)
+
+        try:
+            yield iter(wait, True)
+        finally:
+            for link in listener:
+                link.close()
+
+    def damage(self) -> list[str]:
+        return []  # the server checks each page as it reads it
+
+    def scrub(self) -> str | None:
+        self.query(f"VACUUM {', '.join(f'{self.schema}.{table}' for table in schema.table_names())}")
+        return None
+
+    def warnings(self) -> list[str]:
+        if self.query("SELECT current_setting('fsync')") == [("off",)]:
+            return ["The server runs with fsync=off, so a power loss can lose acknowledged writes. Turn it on."]
+        return []
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def drop_schema(self) -> None:
+        """For scratch systems only."""
+        self.query(f"DROP SCHEMA IF EXISTS {self.schema} CASCADE")
+
+    def run(self, link: Link, script: str) -> list[Row]:
+        """Sends statements in one round trip, and returns the rows of the last."""
+        cursor = link.cursor
+        try:
+            cursor.execute(script)
+            while cursor.nextset():
+                pass
+            return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+        except psycopg.Error as error:
+            raise self._explain(error, link) from None
+
+    def run_binary(self, link: Link, sql: bytes, values: list[bytes]) -> None:
+        """One statement with values in PostgreSQL's binary form, which spares both sides the hex."""
+        connection = link.connection
+        try:
+            connection.pgconn.send_query_params(sql, values, None, [pq.Format.BINARY] * len(values))
+            for result in connection.wait(generators.execute(connection.pgconn)):
+                if result.status == pq.ExecStatus.FATAL_ERROR:
+                    raise psycopg.errors.error_from_result(result)
+        except psycopg.Error as error:
+            raise self._explain(error, link) from None
+
+    def give_back(self, link: Link) -> None:
+        if link.connection.pgconn.transaction_status == pq.TransactionStatus.IDLE:
+            self._pool.give_back(link)
+        else:
+            link.close()
+            self._pool.give_back(None)
+
+    def _retrying(self, action: Callable[[], T]) -> T:
+        deadline, pause = time.monotonic() + self.timeout, 0.01
+        while True:
+            try:
+                return action()
+            except ConnectionLost:
+                if time.monotonic() + pause > deadline:
+                    raise
+                time.sleep(pause)
+                pause = min(pause * 2, 0.5)
+
+    def _connect(self) -> Link:
+        defaults = {
+            "connect_timeout": max(round(min(self.timeout, 10)), 2),
+            "tcp_user_timeout": max(self.wait_ms, 1000),
+            "keepalives_idle": max(round(self.timeout / 3), 1),
+            "keepalives_interval": max(round(self.timeout / 10), 1),
+            "application_name": "tenure",
+        }
+        parameters: dict[str, Any] = defaults | self._url.parameters | {"client_encoding": "UTF8"}
+        try:
+            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
+        except psycopg.Error as error:
+            # Only a server that has answered before is waited for: a wrong URL should fail at once.
+            kind = ConnectionLost if self._has_connected else Unavailable
+            raise kind(
+                f"Can't reach {self.label}: {self._url.cause_of(error)}. Check the server and the URL."
+            ) from None
+        if connection.info.server_version < _OLDEST_SERVER:
+            connection.close()
+            raise Unavailable(f"{self.label} is older than PostgreSQL 15. Upgrade the server.")
+        self._has_connected = True
+        return Link(connection)
+
+    def _listen(self) -> Link:
+        link = self._connect()
+        try:
+            ledger = self.run(link, link.bind("SELECT %s::regclass::oid::bigint", (f"{self.schema}.events",)))[0][0]
+            self.run(
+                link,
+                f"LISTEN tenure_{ledger}; SELECT pg_advisory_lock_shared({_FOLLOWER_LOCK}, {ledger}::oid::integer)",
+            )
+        except BaseException:
+            link.close()
+            raise
+        return link
+
+    def _make_schema(self, transaction: PostgresTransaction) -> None:
+        rows = transaction.query(
+            "SELECT c.relname FROM pg_namespace n LEFT JOIN pg_class c ON c.relnamespace = n.oid WHERE n.nspname = ?",
+            (self._url.schema,),
+        )
+        if taken := {row[0] for row in rows} & set(schema.table_names()):
+            what = "already exists" if {"events", "leases"} <= taken else f"has a table {min(taken)} of its own"
+            raise Conflict(f"{self.label} {what}, and is left as it is. Choose another ?schema=.", code="exists")
+        if transaction.query("SELECT current_setting('server_encoding')")[0][0] not in ("UTF8", "SQL_ASCII"):
+            raise Invalid(f"The database of {self.label} can't hold all of Unicode. Create one with ENCODING 'UTF8'.")
+        if not rows:
+            transaction.send_later(f"CREATE SCHEMA {self.schema}")
+
+    def place(self, reader: Reader) -> Place:
+        """A dump that is restored has another table. A failover or a recovery to a time has another timeline."""
+        cluster, table, timeline = reader.query(
+            "SELECT (pg_control_system()).system_identifier::text,"
+            " (SELECT oid FROM pg_database WHERE datname = current_database()) || '/' || ?::regclass::oid,"
+            " CASE WHEN pg_is_in_recovery() THEN lpad(upper(to_hex((pg_control_checkpoint()).timeline_id)), 8, '0')"
+            " ELSE substr(pg_walfile_name(pg_current_wal_lsn()), 1, 8) END",
+            (f"{self.schema}.events",),
+        )[0]
+        return Place(*(sha256(part.encode()).hexdigest()[:24] for part in (f"{cluster}/{table}", timeline)))
+
+    def _explain(self, error: psycopg.Error, link: Link) -> TenureError | HeadMoved:
+        state, cause = error.sqlstate or "", self._url.cause_of(error)
+        if state in ("TN001", "40001") or (state == "23505" and "events_pkey" in cause):
+            return HeadMoved()
+        if (
+            link.connection.broken
+            or state.startswith(_LOST)
+            or (not state and isinstance(error, psycopg.OperationalError))
+        ):
+            link.close()
+            self._pool.drop_idle()  # they were most likely cut too
+            return ConnectionLost(f"The connection to {self.label} was lost: {cause}. Check the server.")
+        if state == "55P03":
+            return Unavailable(
+                f"Other writers held {self.label} for more than {self.timeout:g} s. Try again.", code="busy"
+            )
+        if state == "53100":
+            return Unavailable(f"The disk of {self.label} is full. Free some space and try again.", code="full")
+        if state == "25006":
+            return Unavailable(
+                f"{self.label} is read-only, perhaps a standby. Connect to the primary.", code="readonly"
+            )
+        if state in ("XX001", "XX002"):
+            self._damage = f"{self.label} is damaged ({cause}). Writes are stopped; restore a backup."
+            return Corrupt(self._damage)
+        if state.startswith("23") or state in ("42P01", "42703"):
+            return Corrupt(f"The tables of {self.label} are not as Tenure left them ({cause}). Run `tenure rebuild`.")
+        return Unavailable(f"{self.label} refused: {cause}. Check the server's log and the role's privileges.")

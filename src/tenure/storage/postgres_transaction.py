@@ -1,0 +1,141 @@
+"""A PostgreSQL transaction in few round trips: writes wait, and travel with the next read or the commit.
+
+A hopeful transaction doesn't even begin until it must. It reads without a lock, and then sends its writes
+with a claim that the head hasn't moved, which also proves that what it read was current.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+from psycopg import pq
+
+from tenure.storage import schema
+from tenure.storage.interface import EMPTY_HEAD, HEAD_SQL, EventRow, Head, Row, Transaction
+
+if TYPE_CHECKING:
+    from tenure.storage.postgres import Link, PostgresDatabase
+
+_TYPES = {"KEY": "BIGINT PRIMARY KEY", "TEXT": 'TEXT COLLATE "C"', "BYTES": "BYTEA"}
+_FLUSH_BYTES = 4 * 1024 * 1024
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"  # so that each statement sees what the lock waited for
+_BYTEA, _BIGINT, _TEXT = 17, 20, 25
+
+
+class PostgresTransaction(Transaction):
+    def __init__(self, database: PostgresDatabase, link: Link) -> None:
+        self._database = database
+        self._link = link
+        self._statements: list[str] = []
+        self._events: list[EventRow] = []
+        self._waiting_bytes = 0
+        self.head = EMPTY_HEAD
+
+    def lock(self) -> None:
+        database = self._database
+        self._statements += [
+            _BEGIN,
+            f"SELECT {database.schema}.take_lock({database.wait_ms}, {database.stall_ms})",
+            f"SELECT {database.schema}.wake_followers()",
+        ]
+        rows = self.query(HEAD_SQL)
+        self.head = rows[0] if rows else EMPTY_HEAD
+
+    def hope(self, expected: Head) -> None:
+        self.head, self.hopeful = expected, True
+
+    def send_later(self, *statements: str) -> None:
+        self._statements += statements
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        return self._send(self._link.bind(self._database.translate(sql), values))
+
+    def execute(self, sql: str, values: Sequence[Any] = ()) -> None:
+        statement = self._link.bind(self._database.translate(sql), values)
+        self._queue_events()
+        self._statements.append(statement)
+        self._count(len(statement))
+
+    def append(self, row: EventRow) -> None:
+        self._events.append(row)
+        self._count(len(row[5]) + len(row[6] or b""))
+
+    def run_script(self, script: str) -> None:
+        ddl = schema.with_types(script, _TYPES).replace(":SCHEMA", self._database.schema)
+        self._statements += [f"SET LOCAL search_path = {self._database.schema}", ddl]
+
+    def reset_projections(self) -> None:
+        # DELETE and not DROP, which would wait for every reader and hold up those who come later.
+        self.run_script(
+            schema.script("projections")
+            .replace(" TABLE ", " TABLE IF NOT EXISTS ")
+            .replace(" INDEX ", " INDEX IF NOT EXISTS ")
+        )
+        for table in schema.projection_keys():
+            self.execute(f"DELETE FROM {table}")
+
+    def commit(self) -> None:
+        if self.hopeful and not self._statements:
+            self._append_alone()
+        else:
+            self._send("COMMIT")
+
+    def close(self) -> None:
+        connection = self._link.connection
+        if connection.pgconn.transaction_status != pq.TransactionStatus.IDLE:
+            with suppress(psycopg.Error):
+                connection.execute("ROLLBACK")
+        self._database.give_back(self._link)
+
+    def _count(self, size: int) -> None:
+        self._waiting_bytes += size
+        if self._waiting_bytes > _FLUSH_BYTES:
+            self._send("SELECT 1")
+
+    def _queue_events(self) -> None:
+        if self._events:
+            rows = ", ".join(["(%s, %s, %s, %s, %s, %s, %s)"] * len(self._events))
+            values = [field for row in self._events for field in row]
+            self._statements.append(
+                self._link.bind(f"INSERT INTO {self._database.schema}.events VALUES {rows}", values)
+            )
+            self._events = []
+
+    def _send(self, last: str) -> list[Row]:
+        self._queue_events()
+        statements, self._statements, self._waiting_bytes = self._statements, [], 0
+        if statements and self.hopeful:
+            database = self._database
+            claim = f"SELECT {database.schema}.claim(%s, %s, {database.wait_ms}, {database.stall_ms})"
+            statements[:0] = [_BEGIN, self._link.bind(claim, (self.head[0], self.head[2]))]
+            rows = self._database.run(self._link, ";\n".join([*statements, last]))
+            self.hopeful = False
+            return rows
+        return self._database.run(self._link, ";\n".join([*statements, last]))
+
+    def _append_alone(self) -> None:
+        """One statement that commits by itself. The server has all of it before it takes the lock."""
+        database = self._database
+        _, stamps, types, sessions, leaves, envelopes, bodies = zip(*self._events, strict=True)
+        values = [
+            struct.pack("!q", self.head[0]),
+            self.head[2],
+            struct.pack("!q", stamps[0]),
+            _array(_TEXT, [each.encode() for each in types]),
+            _array(_BIGINT, [struct.pack("!q", each) for each in sessions]),
+            *(_array(_BYTEA, column) for column in (leaves, envelopes, bodies)),
+        ]
+        sql = (
+            f"SELECT {database.schema}.append($1, $2, {database.wait_ms}, {database.stall_ms}, $3, $4, $5, $6, $7, $8)"
+        )
+        database.run_binary(self._link, sql.encode(), values)
+
+
+def _array(element_type: int, items: Sequence[bytes]) -> bytes:
+    """PostgreSQL's binary form of a one-dimensional array."""
+    header = struct.pack("!5i", 1, 0, element_type, len(items), 1)
+    return b"".join([header, *[len(item).to_bytes(4, "big") + item for item in items]])

@@ -1,0 +1,72 @@
+"""The tables, and the version of their format."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from tenure.errors import Corrupt, Unavailable
+from tenure.storage.interface import Database, Reader, Transaction
+
+FORMAT_VERSION = 1
+
+# MIGRATIONS[n] takes a store from format n to n + 1. Each runs in one transaction with the change of
+# version, so a kill leaves the store wholly in one format or the other.
+MIGRATIONS: dict[int, Callable[[Transaction], None]] = {}
+
+
+@cache
+def script(name: str) -> str:
+    return (Path(__file__).parent / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def projection_keys() -> dict[str, str]:
+    """The key column of each table that can be rebuilt."""
+    return dict(re.findall(r"CREATE TABLE (\w+) \(\s*(\w+)", script("projections")))
+
+
+def table_names() -> list[str]:
+    return re.findall(r"CREATE TABLE (\w+)", script("ledger") + script("projections"))
+
+
+def with_types(ddl: str, types: dict[str, str]) -> str:
+    return re.sub(r":(KEY|TEXT|BYTES)\b", lambda match: types[match[1]], ddl)
+
+
+def create_tables(transaction: Transaction) -> None:
+    transaction.run_script(script("ledger") + script("projections"))
+    transaction.execute("INSERT INTO meta VALUES ('format', ?)", (str(FORMAT_VERSION),))
+
+
+def read_meta(reader: Reader) -> dict[str, str]:
+    return dict(reader.query("SELECT name, value FROM meta"))
+
+
+def bring_up_to_date(database: Database) -> dict[str, str]:
+    """Refuses a newer format untouched, migrates an older one, and returns the `meta` table."""
+    meta = read_meta(database)
+    if not meta.get("format", "").isdecimal() or "system_id" not in meta:
+        raise Corrupt(f"{database.label} doesn't say its format and system. Restore a backup.")
+    found = int(meta["format"])
+    if found > FORMAT_VERSION:  # law: LG-08
+        raise Unavailable(
+            f"{database.label} has format {found}, and this Tenure reads up to {FORMAT_VERSION}. Upgrade Tenure.",
+            code="newer_format",
+        )
+    if found < FORMAT_VERSION and database.readonly:
+        raise Unavailable(
+            f"{database.label} has the older format {found}. Run `tenure rebuild` once to migrate it.",
+            code="older_format",
+        )
+    for version in range(found, FORMAT_VERSION):
+        transaction = database.begin()
+        try:
+            if read_meta(transaction)["format"] == str(version):  # else another process got here first
+                MIGRATIONS[version](transaction)
+                transaction.execute("UPDATE meta SET value = ? WHERE name = 'format'", (str(version + 1),))
+                transaction.commit()
+        finally:
+            transaction.close()
+    return meta

@@ -1,0 +1,269 @@
+"""The SQLite back end: one file in WAL mode, synced at every commit."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from tenure.basics import crashpoints
+from tenure.basics.files import PathLike
+from tenure.errors import Corrupt, Invalid, TenureError, Unavailable
+from tenure.storage import pool, schema, sqlite_files
+from tenure.storage.interface import Database, EventRow, Head, Place, Reader, Row, Transaction, head_of
+
+_TYPES = {"KEY": "INTEGER PRIMARY KEY", "TEXT": "TEXT", "BYTES": "BLOB"}
+_APPLICATION_ID = 0x54454E55  # "TENU"
+_SCRUB_WAIT_SECONDS = 2.0
+
+
+class _Session(Transaction):
+    """A connection on loan, inside one transaction."""
+
+    def __init__(self, database: SqliteDatabase, connection: apsw.Connection, *, pooled: bool) -> None:
+        self._database = database
+        self._connection = connection
+        self._cursor = connection.cursor()
+        self._pooled = pooled
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        try:
+            return self._cursor.execute(sql, values).fetchall()
+        except (apsw.Error, UnicodeDecodeError) as error:
+            raise self._database.explain(error) from error
+
+    def execute(self, sql: str, values: Sequence[Any] = ()) -> None:
+        try:
+            self._cursor.execute(sql, values)
+        except apsw.Error as error:
+            raise self._database.explain(error) from error
+
+    def append(self, row: EventRow) -> None:
+        self.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
+    def run_script(self, script: str) -> None:
+        self.execute(schema.with_types(script, _TYPES))
+
+    def reset_projections(self) -> None:
+        drops = "".join(f"DROP TABLE IF EXISTS {table};" for table in schema.projection_keys())
+        self.run_script(drops + schema.script("projections"))
+
+    def commit(self) -> None:
+        self.execute("COMMIT")  # law: DU-02
+
+    def close(self) -> None:
+        reusable = self._pooled
+        try:
+            if self._connection.in_transaction:
+                self._cursor.close(True)
+                self._connection.execute("ROLLBACK")
+        except apsw.Error:
+            reusable = False
+        if not reusable:
+            self._connection.close(True)
+        if self._pooled:
+            self._database.pool.give_back(self._connection if reusable else None)
+
+
+class SqliteDatabase(Database):
+    backend = "sqlite"
+    now_sql = "CAST(unixepoch('subsec') * 1000000 AS INTEGER)"
+
+    def __init__(self, path: PathLike, *, readonly: bool, timeout: float) -> None:
+        self.path = Path(os.path.realpath(os.path.expanduser(path)))
+        self.label = str(self.path)
+        self.readonly = readonly
+        self.timeout = timeout
+        self.pool = pool.Pool(self._connect, self.label, size=64, timeout=timeout)
+        self._damage: str | None = None
+
+    def check_usable(self) -> None:
+        self.pool.check_usable()
+
+    def exists(self) -> bool:
+        if not sqlite_files.holds_data(self.path):
+            return False
+        if self.path.is_dir():
+            raise Invalid(f"{self.path} is a folder. Name a file, such as {self.path / 'tenure.db'}.")
+        if self.query("PRAGMA application_id") != [(_APPLICATION_ID,)]:
+            raise Invalid(f"{self.path} is some other SQLite database, not a Tenure store. Check the path.")
+        return True
+
+    @contextmanager
+    def creating(self) -> Iterator[tuple[Transaction, Place]]:
+        with sqlite_files.building(self.path) as draft:
+            session = _Session(self, self._open(draft, apsw.SQLITE_OPEN_READWRITE), pooled=False)
+            try:
+                # The draft is nobody's store until it is published, so it needs no journal on disk.
+                session.query(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA journal_mode = MEMORY; BEGIN")
+                schema.create_tables(session)
+                session.head = head_of(session)
+                yield session, self._place_of(draft)
+                session.commit()
+                session.query("PRAGMA journal_mode = WAL")
+            finally:
+                session.close()
+            crashpoints.reach("init.before_publish")
+        crashpoints.reach("init.after_publish")
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        connection = self.pool.take()
+        try:
+            return connection.execute(sql, values).fetchall()
+        except (apsw.Error, UnicodeDecodeError) as error:
+            raise self.explain(error) from error
+        finally:
+            self.pool.give_back(connection)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Reader]:
+        session = _Session(self, self.pool.take(), pooled=True)
+        try:
+            session.execute("BEGIN")
+            yield session
+        finally:
+            session.close()
+
+    def begin(self, expected: Head | None = None) -> Transaction:
+        if self._damage:  # law: DU-05
+            raise Corrupt(self._damage)
+        session = _Session(self, self.pool.take(), pooled=True)
+        try:
+            session.execute("BEGIN IMMEDIATE")
+            session.head = head_of(session)
+        except BaseException:
+            session.close()
+            raise
+        return session
+
+    def execute_alone(self, sql: str, values: Sequence[Any] = ()) -> None:
+        if self._damage:
+            raise Corrupt(self._damage)
+        self.query(sql, values)
+
+    def place(self, reader: Reader) -> Place:
+        return self._place_of(self.path)
+
+    @contextmanager
+    def watch(self) -> Iterator[Iterator[None]]:
+        # Looking at the head of a local file costs microseconds, so there is nothing better to wait on.
+        yield iter(lambda: time.sleep(0.05), True)
+
+    def damage(self) -> list[str]:
+        problems = [row[0] for row in self.query("PRAGMA integrity_check(5)") if row[0] != "ok"]
+        if problems:
+            self._damage = self._damage_message(problems[0].replace("\n", " "))
+            return [self._damage]
+        return []
+
+    def scrub(self) -> str | None:
+        connection = self.pool.take()
+        try:
+            connection.set_busy_handler(sqlite_files.patience(min(self.timeout, _SCRUB_WAIT_SECONDS)))
+            busy = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+        except apsw.Error as error:
+            return f"The write-ahead log could not be emptied ({error}). Run `tenure erase --scrub` later."
+        finally:
+            connection.set_busy_handler(sqlite_files.patience(self.timeout))
+            self.pool.give_back(connection)
+        if busy:
+            return "A reader still holds the old pages. Run `tenure erase --scrub` once it has finished."
+        return None
+
+    def copy_to(self, path: str) -> bool:
+        with sqlite_files.building(Path(os.path.realpath(path))) as draft:
+            source = self.pool.take()
+            try:
+                copy = self._open(draft, apsw.SQLITE_OPEN_READWRITE)
+                try:
+                    with copy.backup("main", source, "main") as backup:
+                        backup.step()  # all pages in one step: one snapshot, which writers can't restart
+                    copy.execute("INSERT OR REPLACE INTO meta VALUES ('copy', 'backup')")
+                finally:
+                    copy.close(True)
+            except apsw.Error as error:
+                raise self.explain(error) from error
+            finally:
+                self.pool.give_back(source)
+        return True
+
+    def warnings(self) -> list[str]:
+        return sqlite_files.folder_warnings(self.path)
+
+    def close(self) -> None:
+        self.pool.close()
+
+    def explain(self, error: Exception) -> TenureError:
+        """One of our errors, with the cause and the next step."""
+        if isinstance(error, apsw.CorruptError | apsw.NotADBError | UnicodeDecodeError):
+            self._damage = self._damage_message(str(error))
+            return Corrupt(self._damage)
+        if isinstance(error, apsw.BusyError | apsw.LockedError):
+            return Unavailable(
+                f"Another writer held {self.path} for more than {self.timeout:g} s. "
+                "Look for a paused process, or open the store with a longer timeout.",
+                code="busy",
+            )
+        if isinstance(error, apsw.FullError):
+            return Unavailable(f"The disk of {self.path} is full. Free some space and try again.", code="full")
+        if isinstance(error, apsw.ReadOnlyError):
+            return Unavailable(f"{self.path} is read-only. Check its permissions.", code="readonly")
+        if isinstance(error, apsw.SQLError | apsw.ConstraintError):
+            return Corrupt(f"The tables of {self.path} are not as Tenure left them ({error}). Run `tenure rebuild`.")
+        return Unavailable(f"Can't use {self.path}: {error}. Check the disk and the permissions, then try again.")
+
+    def _damage_message(self, detail: str) -> str:
+        return f"{self.path} is damaged or is no database ({detail}). Writes are stopped; restore a backup."
+
+    def _place_of(self, file: Path) -> Place:
+        try:
+            inode = file.stat().st_ino
+        except OSError as error:
+            raise Unavailable(f"Can't find {self.path} any more: {error.strerror}. Open it again.") from None
+        identity, address = (sha256(part).hexdigest()[:24] for part in (b"%d" % inode, os.fsencode(self.path)))
+        return Place(identity, address)
+
+    def _connect(self) -> apsw.Connection:
+        if self.label in pool.open_at_fork:
+            raise Unavailable(
+                f"This process was forked while its parent was using {self.path}, so SQLite's locks can't be "
+                "trusted here. Start the process with the 'spawn' method, or fork while the store is idle."
+            )
+        # Read-only handles also ask for write access: without it SQLite leaves its -wal and -shm files behind.
+        connection = self._open(self.path, apsw.SQLITE_OPEN_READWRITE)
+        if self.readonly:
+            connection.pragma("query_only", 1)
+        return connection
+
+    def _open(self, file: Path, flags: int) -> apsw.Connection:
+        connection = None
+        try:
+            connection = apsw.Connection(str(file), flags, statementcachesize=200)
+            connection.set_busy_handler(sqlite_files.patience(self.timeout))  # law: DU-06
+            connection.pragma("secure_delete", "ON")  # law: ER-03
+            connection.execute("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")  # law: DU-01
+        except apsw.Error as error:
+            if connection is not None:
+                with suppress(apsw.Error):
+                    connection.close(True)
+            raise self.explain(error) from error
+        return connection
+
+
+@contextmanager
+def scratch_tables() -> Iterator[Transaction]:
+    """Empty projection tables in a private file that SQLite deletes, for a replay to fill."""
+    database = SqliteDatabase("the replay's scratch file", readonly=False, timeout=1)
+    session = _Session(database, apsw.Connection(""), pooled=False)
+    try:
+        session.query("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000; BEGIN")
+        session.run_script(schema.script("projections"))
+        yield session
+    finally:
+        session.close()
