@@ -26,6 +26,7 @@ soak: install
 	$(BIN)/python -m tests.faults.soak $(ARGS)
 
 bench: install
+	@$(SYNC) --all-extras --group bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/.made:

@@ -12,6 +12,7 @@ from tenure.audit import keys
 from tenure.audit.export import ExportFile, is_export
 from tenure.audit.inspector import Inspector
 from tenure.audit.verify import Progress, check_against
+from tenure.basics import crashpoints
 from tenure.basics.files import PathLike
 from tenure.basics.identity import new_id
 from tenure.basics.limits import Limits
@@ -66,6 +67,7 @@ def _found(
     commit: Commit, run: boot.Booting, generation: int, place: Place, files: PrototypeFiles | None, limits: Limits
 ) -> None:
     boot.write_boot(commit, run, [], recover=False)
+    crashpoints.reach("init.midway")
     made = {"system_id": run.system_id, "place": msgspec.structs.asdict(place)}
     run.write(commit, types.CREATED, made | definition_payload(BUILT_IN[generation]))
     run.write(commit, types.POLICY_ADOPTED, adoption(MAIN, preset("default")))

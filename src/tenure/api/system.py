@@ -22,7 +22,7 @@ from tenure.governance.policies import Policies
 from tenure.governance.proposals import ProposalInfo
 from tenure.governance.schema import Schema
 from tenure.journal.events import Event
-from tenure.journal.journal import Journal
+from tenure.journal.journal import Journal, restartable
 from tenure.journal.search import EventFilters, Events, Search
 from tenure.ledger.notes import Checkpoint
 from tenure.memory.generations import declared_generations
@@ -62,9 +62,11 @@ class System:
         retention.sweep_while_alive(life)
         return Run(self, life)
 
+    @restartable
     def status(self) -> Status:
         return status_of(self._journal)
 
+    @restartable
     def runs(self, *, app: str | None = None, unclosed: bool = False) -> list[RunInfo]:
         """The runs in the order of their boots. Unclosed ones are dead, recovered or abandoned."""
         where = "status <> 'closed'" if unclosed else "1 = 1"
@@ -98,21 +100,25 @@ class System:
         """A scope's memory: what was valid at `as_of`, as the system knew it at `known_at`. Both default to now."""
         return Memory(self._journal, (scope_text(scope),), as_of=as_of, known_at=known_at)
 
+    @restartable
     def record(self, record: Record | str) -> Record:
         """A record of any scope, by its id, as it is known now."""
         with self._journal.view() as view:
             return records_of(view, [Finder(view, None).require(name_of(record), erased_too=True)])[0]
 
+    @restartable
     def why(self, record: Record | str) -> Explanation:
         """The chain under a record as it stood when the record was made, with what has changed since."""
         with self._journal.view() as view:
             return explain.why(view, Finder(view, None), name_of(record))
 
+    @restartable
     def impact(self, record: Record | str) -> Explanation:
         """All that rests on a record."""
         with self._journal.view() as view:
             return explain.impact(view, Finder(view, None), name_of(record))
 
+    @restartable
     def held(self, scope: Scope | None = None, *, contested: bool = False) -> list[ProposalInfo]:
         """The writes that wait for review, oldest first; or just those that have a rival."""
         where, values = "status = 'held'", () if scope is None else (scope_text(scope),)
@@ -121,11 +127,13 @@ class System:
             found = proposals.describe(view, proposals.filed_where(view, where, values))
         return [each for each in found if each.contested or not contested]
 
+    @restartable
     def proposal(self, proposal_id: str) -> ProposalInfo:
         """A write that was held or refused, with its evidence."""
         with self._journal.view() as view:
             return proposals.describe(view, [proposals.filed(view, proposal_id)])[0]
 
+    @restartable
     def plan_erasure(
         self,
         scope: Scope,
@@ -144,11 +152,13 @@ class System:
         """Finishes an erasure whose receipt said `pending`. Returns why it still can't, or `None`."""
         return self._journal.database.scrub()
 
+    @restartable
     def checkpoint(self) -> Checkpoint:
         """The ledger's size and root, signed if the key is at hand. Keep it where the store's writers can't."""
         with self._journal.view() as view:
             return proofs.checkpoint_of(view)
 
+    @restartable
     def verify(
         self, checkpoint: Checkpoint | PathLike | None = None, *, resume: bool = False, progress: Progress | None = None
     ) -> Report:
@@ -156,10 +166,12 @@ class System:
         given = None if checkpoint is None else proofs.as_checkpoint(checkpoint)
         return verify.verify(self._journal.database, self.id, given, resume=resume, progress=progress)
 
+    @restartable
     def inclusion_proof(self, position: int, size: int | None = None) -> proofs.InclusionProof:
         with self._journal.view() as view:
             return proofs.prove_inclusion(view, position, size)
 
+    @restartable
     def consistency_proof(self, old_size: int, new_size: int | None = None) -> proofs.ConsistencyProof:
         with self._journal.view() as view:
             return proofs.prove_consistency(view, old_size, new_size)
@@ -179,6 +191,7 @@ class System:
             file.writelines(export.export_lines(view, progress))
             return view.position
 
+    @restartable
     def backup(self, path: PathLike, *, progress: Progress | None = None) -> None:
         """Copies the store, beside live writers, to a new SQLite file. Its first boot records the restore."""
         backup.back_up(self._journal, path, progress)

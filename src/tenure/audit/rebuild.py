@@ -6,9 +6,8 @@ from tenure.audit.inspector import Inspector
 from tenure.audit.verify import Progress, inspect_range, table_rows
 from tenure.basics import crashpoints
 from tenure.errors import Corrupt, Invalid
-from tenure.storage import schema
+from tenure.storage import schema, scratch_tables
 from tenure.storage.interface import Database, head_of, marks
-from tenure.storage.sqlite import scratch_tables
 
 
 def rebuild(database: Database, progress: Progress | None) -> int:
@@ -29,7 +28,7 @@ def rebuild(database: Database, progress: Progress | None) -> int:
                     f"The ledger is damaged, so nothing was rebuilt. {inspector.findings[0]} Restore a backup."
                 )
             tables = schema.projection_keys()
-            transaction.reset_projections()
+            transaction.reset_projections()  # law: DU-10
             crashpoints.reach("rebuild.mid_swap")
             for table, key in tables.items():
                 for row in table_rows(replayed, table, key):

@@ -14,9 +14,8 @@ from tenure.journal.search import pages
 from tenure.ledger import merkle
 from tenure.ledger.notes import Checkpoint, Note, Verifier, origin_of
 from tenure.projections import state, tree
-from tenure.storage import schema
+from tenure.storage import schema, scratch_tables
 from tenure.storage.interface import Database, Reader, Row, head_of
-from tenure.storage.sqlite import scratch_tables
 
 Progress: TypeAlias = Callable[[int, int], None]  # (done, total)
 

@@ -9,6 +9,7 @@ CRASH_POINTS = (
     "append.after_commit",
     "recovery.after_boot",
     "recovery.after_takeover",
+    "init.midway",
     "init.before_publish",
     "init.after_publish",
     "rebuild.after_replay",

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import io
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -12,18 +14,24 @@ import click
 
 import tenure
 from tenure.basics.names import printable
-from tenure.cli import erasure, ledger, memory, policy, review, schema, system, trials
 from tenure.cli.options import STORE_HELP
 
 REFUSED, WRONG_USAGE, NO_STORE, INTERRUPTED = 1, 2, 3, 130
 
-_SECTIONS = {
-    "The system": system.COMMANDS,
-    "Memory": memory.COMMANDS,
-    "The ledger": ledger.COMMANDS,
-    "Governance": [policy.policy, review.review, schema.schema, erasure.erase, erasure.retention],
-    "Trying it out": [trials.demo, trials.drill],
-}
+_TITLES = ("The system", "Memory", "The ledger", "Governance", "Tools", "Trying it out")
+
+
+def _sections() -> dict[str, list[click.Command]]:
+    """A module of this package offers commands by naming them in `COMMANDS`, and their title in `SECTION`."""
+    sections: dict[str, list[click.Command]] = {title: [] for title in _TITLES}
+    for found in pkgutil.iter_modules(__path__):
+        module = importlib.import_module(f"{__name__}.{found.name}")
+        if hasattr(module, "COMMANDS"):
+            sections[module.SECTION] += module.COMMANDS
+    return {title: commands for title, commands in sections.items() if commands}
+
+
+_SECTIONS = _sections()
 
 
 class _Sections(click.Group):

@@ -138,4 +138,5 @@ def backup(file: str) -> None:
     emit({"file": file}, f"Backed up to {file}. To restore, put it in place; its first boot records that.")
 
 
+SECTION = "The ledger"
 COMMANDS = [log, checkpoint, verify, rebuild, export, backup]

@@ -135,3 +135,7 @@ def settle(key: str, scope: tuple[str, ...]) -> None:
     with acting() as run:
         record = run.settle(scope, key)
     emit(record, f"Settled on {value_text(record.value)}, as {record.id}")
+
+
+SECTION = "Governance"
+COMMANDS = [review]

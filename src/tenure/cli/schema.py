@@ -222,3 +222,7 @@ def health() -> None:
         )
 
     emit(signs, for_people)
+
+
+SECTION = "Governance"
+COMMANDS = [schema]

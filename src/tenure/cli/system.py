@@ -194,4 +194,5 @@ def replace(reason: str, actor: str) -> None:
     emit({"key": public}, f"The key is now {public}")
 
 
+SECTION = "The system"
 COMMANDS = [init, status, runs, scopes, sessions, abandon, key, retire]

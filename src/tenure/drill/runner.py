@@ -78,7 +78,7 @@ def _trial(orders: Orders, result: Result) -> None:
     if orders.fault.startswith("recovery."):  # there must first be a death to recover from
         _run_worker(msgspec.structs.replace(orders, fault="kill"), told, after_boot=True)
     result.struck += _run_worker(orders, told)
-    with tenure.open(orders.store, create=orders.fault == "init.before_publish") as system:
+    with tenure.open(orders.store, create=orders.fault in ("init.midway", "init.before_publish")) as system:
         lost = oracle.lost_writes(system, told)  # before new writes could take their positions
         started = time.perf_counter()
         with system.boot(APP, recover=result.strategy == "take-over") as run:

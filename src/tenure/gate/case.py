@@ -172,7 +172,12 @@ class Case:
         return [each for each in found if each.generation == view.state.generation.number]
 
     def _repeats(self, standing: Timeline) -> bool:
-        if not standing.stands_throughout(self.start, self.end):
+        if not standing.stands_throughout(self.start, min(self.end, standing.valid_to)):
             return False
         entry = self._view.existing_event(standing.statements[0].proposed)[1]
-        return bool(entry) and values.fingerprint(entry["value"]) == values.fingerprint(self.proposal.value)
+        if not entry or values.fingerprint(entry["value"]) != values.fingerprint(self.proposal.value):
+            return False
+        # A fact that was stated without an end and has one was shortened by a policy. It is the same statement.
+        return self.end <= standing.valid_to or (
+            standing.zone == WORLD_STATE and entry.get("valid_to") is None and not standing.corrects
+        )

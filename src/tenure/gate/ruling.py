@@ -53,8 +53,8 @@ def judge(view: View, bench: Bench, author: Author, proposal: Proposal, *, appro
 
 
 def holds_secret(proposal: Proposal) -> bool:
-    rest = [proposal.key, proposal.provenance, proposal.claims, proposal.reason]
-    return looks_secret(proposal.value, proposal.key or "") or looks_secret(rest)
+    entry = proposal.to_entry()
+    return looks_secret(proposal.value, proposal.key or "") or looks_secret(entry | {"value": None, "decision": None})
 
 
 def question_of(author: Author, proposal: Proposal, findings: dict[str, Any]) -> Question:

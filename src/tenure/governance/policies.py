@@ -15,7 +15,7 @@ from tenure.errors import Conflict, Invalid, NotFound
 from tenure.governance import overrides, simulation, standing
 from tenure.governance.overrides import Override
 from tenure.journal.events import Event
-from tenure.journal.journal import Journal
+from tenure.journal.journal import Journal, restartable
 from tenure.journal.search import Search
 from tenure.journal.view import Commit
 from tenure.ledger import types
@@ -83,22 +83,26 @@ class Policies:
         """Puts made-up questions to the policies in force, or to them with `policy` in place of `name`."""
         return simulation.run_cases(self._bench(policy, name), cases)
 
+    @restartable
     def simulate(self, policy: PolicySource, *, name: str = MAIN, after: int = 0) -> simulation.Simulation:
         """Replays past proposals with `policy` in place of `name`, and lists each verdict that would change."""
         bench = self._bench(policy, name)
         with self._journal.view() as view:
             return simulation.simulate(view, bench, after)
 
+    @restartable
     def standings(self) -> list[standing.Standing]:
         """How often people have reversed each policy, and whether its retirement is proposed."""
         with self._journal.view() as view:
             return standing.standings(view)
 
+    @restartable
     def overrides(self) -> list[Override]:
         """Those that have neither expired nor been revoked."""
         with self._journal.view() as view:
             return overrides.in_force(view)
 
+    @restartable
     def _state(self) -> State:
         with self._journal.view() as view:
             return view.state

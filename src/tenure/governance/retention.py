@@ -14,7 +14,7 @@ from tenure.errors import Invalid, NotFound, TenureError
 from tenure.governance import erasure
 from tenure.governance.reach import Target, scopes_under
 from tenure.governance.receipts import Receipt
-from tenure.journal.journal import Journal
+from tenure.journal.journal import Journal, restartable
 from tenure.journal.search import pages, position_at
 from tenure.journal.view import Commit, View
 from tenure.ledger import types
@@ -41,10 +41,12 @@ class Retention:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
+    @restartable
     def rules(self) -> list[RetentionRule]:
         with self._journal.view() as view:
             return list(view.state.retention.values())
 
+    @restartable
     def plan(self) -> dict[str, erasure.ErasurePlan]:
         """What each rule would erase now."""
         with self._journal.view() as view:

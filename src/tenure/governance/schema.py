@@ -18,7 +18,7 @@ from tenure.governance.health import Sign, health
 from tenure.governance.mapping import MappingSource, mapper_from
 from tenure.governance.migration import Migration, MigrationReport
 from tenure.journal.events import Event
-from tenure.journal.journal import Journal
+from tenure.journal.journal import Journal, restartable
 from tenure.journal.search import Search
 from tenure.journal.view import Commit
 from tenure.ledger import types
@@ -58,6 +58,7 @@ class Schema:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
+    @restartable
     def current(self) -> Generation:
         with self._journal.view() as view:
             return view.state.generation
@@ -95,6 +96,7 @@ class Schema:
         report = Migration(self._journal, mapper_from(migration), check_actor(actor), target.number).rehearsed(draft)
         return Plan(current=current.number, target=target, becomes_legacy=dict(counts), migration=report)
 
+    @restartable
     def health(self) -> list[Sign]:
         with self._journal.view() as view:
             return health(view)

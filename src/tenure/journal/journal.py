@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TypeAlias
+from functools import wraps
+from typing import Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar
 
 from tenure.basics import times
 from tenure.basics.limits import Limits
@@ -79,3 +80,23 @@ class Journal:
                 bench = Bench(list(settings.policies.values()), settings.combination)
             self._bench = (settings, bench)
         return bench
+
+
+class _HasJournal(Protocol):
+    _journal: Journal
+
+
+P = ParamSpec("P")
+R = TypeVar("R")
+S = TypeVar("S", bound=_HasJournal)
+
+
+def restartable(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[S, P], R]:
+    """For a method that only reads. A view can't outlive its connection, so the whole method starts again."""
+
+    @wraps(method)
+    def read(self: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        database = self._journal.database
+        return database.retrying(lambda: method(self, *args, **kwargs))
+
+    return read

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from itertools import accumulate
 from typing import TypeAlias
 
 from tenure.basics import times
@@ -19,6 +20,7 @@ MAX_POLICY_CHARS = 1_000_000
 # Cedar's parser is recursive, and would overflow the stack long before it ran out of memory.
 MAX_RULE_TOKENS = 1000
 MAX_NESTING = 20
+_DEEPEST_TREE = 120  # Cedar reads its own JSON form to a depth of 128
 
 _ANNOTATIONS = ("id", "reason", "review", "settle", "ttl", "doc")
 
@@ -85,7 +87,11 @@ def _meaning_fault(tokens: Tokens, ids: set[str]) -> tuple[int, str] | None:
     import cedarpy
 
     line = tokens[0][0]
-    trees = json.loads(cedarpy.policies_to_json_str(_source(tokens)))["staticPolicies"]
+    document = cedarpy.policies_to_json_str(_source(tokens))
+    brackets = re.sub(r'"(?:\\.|[^"\\])*"|[^][{}"]', "", document)
+    if max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets)) > _DEEPEST_TREE:
+        return line, "this rule chains too many terms (about 50 fit). Split it, or use [...].contains(...)."
+    trees = json.loads(document)["staticPolicies"]
     if not trees:
         return line, "templates (?principal, ?resource) are not supported. Write the rule out."
     for error in cedarpy.validate_policies(_source(tokens), cedar_schema()).errors:

@@ -13,7 +13,7 @@ from tenure.basics import times
 from tenure.basics.names import brief, check_name, parse_scope
 from tenure.errors import Invalid
 from tenure.journal.events import Event
-from tenure.journal.journal import Journal
+from tenure.journal.journal import Journal, restartable
 from tenure.journal.search import position_at
 from tenure.journal.view import View
 from tenure.ledger.envelope import plain_payload
@@ -59,6 +59,7 @@ class Memory:
         self._plain = as_of is None and known_at is None and len(scopes) == 1
         self.scope = parse_scope(scopes[0])
 
+    @restartable
     def get(self, key: str, *, zone: str = WORLD_STATE) -> Record | None:
         """The record of this key that is valid, or `None`."""
         key = check_name(key, "key")
@@ -78,6 +79,7 @@ class Memory:
             found = next((timelines for timelines in by_scope if timelines), None)
             return records_of(view, [latest(found)], generation)[0] if found else None
 
+    @restartable
     def history(self, key: str, *, zone: str = WORLD_STATE) -> builtins.list[Record]:
         """Every record that the key has had, in the order of recording, with those that are now legacy.
 
@@ -89,6 +91,7 @@ class Memory:
             begun = [each for each in found if self._as_of is None or each.valid_from <= self._as_of]
             return records_of(view, begun, generation)
 
+    @restartable
     def list(self, zone: str | None = None, prefix: str | None = None) -> builtins.list[Record]:
         """The valid records of a zone, or of every zone but `legacy`, in the order of recording."""
         zones = [WORLD_STATE, DECISION, OBSERVATION] if zone is None else [zone]
@@ -98,16 +101,19 @@ class Memory:
             generation, by_scope = self._select(view, zones, prefix=prefix, valid_only=True)
             return records_of(view, [each for timelines in by_scope for each in timelines], generation)
 
+    @restartable
     def record(self, record: Record | str) -> Record:
         """A record by its id or ref, as it is known now."""
         with self._view() as view:
             return records_of(view, [Finder(view, self._scopes).require(name_of(record), erased_too=True)])[0]
 
+    @restartable
     def why(self, record: Record | str) -> Explanation:
         """As `System.why`, but whatever lies in another scope is left out."""
         with self._journal.view() as view:
             return explain.why(view, Finder(view, self._scopes), name_of(record))
 
+    @restartable
     def impact(self, record: Record | str) -> Explanation:
         """As `System.impact`, but whatever lies in another scope is left out."""
         with self._journal.view() as view:

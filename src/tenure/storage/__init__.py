@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import AbstractContextManager
 
 from tenure.basics.files import PathLike
 from tenure.basics.names import brief
 from tenure.errors import Invalid, missing_extra
 from tenure.storage.interface import Database, Reader, Transaction
 
-__all__ = ["Database", "Reader", "Transaction", "database_at", "is_url"]
+__all__ = ["Database", "Reader", "Transaction", "database_at", "is_url", "scratch_tables"]
 
 
 def is_url(store: PathLike) -> bool:
@@ -34,3 +35,10 @@ def database_at(store: PathLike, *, readonly: bool = False, timeout: float = 30.
     from tenure.storage.sqlite import SqliteDatabase
 
     return SqliteDatabase(store, readonly=readonly, timeout=timeout)
+
+
+def scratch_tables() -> AbstractContextManager[Transaction]:
+    """Empty projection tables for a replay to fill, whichever back end is being replayed."""
+    from tenure.storage import sqlite
+
+    return sqlite.scratch_tables()

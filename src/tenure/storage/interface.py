@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import msgspec
 
 from tenure.errors import Unavailable
 
+T = TypeVar("T")
 Row: TypeAlias = tuple[Any, ...]
 # position, ts, type, session, leaf, envelope, body
 EventRow: TypeAlias = tuple[int, int, str, int, bytes, bytes, bytes | None]
@@ -131,6 +133,18 @@ class Database(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def retrying(self, read: Callable[[], T]) -> T:
+        """Starts a read again, within the timeout, for as long as its connection is lost."""
+        deadline, pause = time.monotonic() + self.timeout, 0.01
+        while True:
+            try:
+                return read()
+            except ConnectionLost:
+                if time.monotonic() + pause > deadline:
+                    raise
+                time.sleep(pause)
+                pause = min(pause * 2, 0.5)
 
     def copy_to(self, path: str) -> bool:
         """Makes a backup as an SQLite file by a means of the back end's own. False if it has none."""

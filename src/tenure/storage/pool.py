@@ -24,7 +24,10 @@ C = TypeVar("C", bound=_Closable)
 class Pool(Generic[C]):
     """The last connection returned is the first one lent, so a lone thread keeps one warm cache."""
 
-    def __init__(self, connect: Callable[[], C], label: str, *, size: int, timeout: float) -> None:
+    def __init__(
+        self, connect: Callable[[], C], label: str, *, size: int, timeout: float, reusable: Callable[[C], bool]
+    ) -> None:
+        self._reusable = reusable
         self.label = label
         self._connect = connect
         self._size = size
@@ -56,6 +59,9 @@ class Pool(Generic[C]):
 
     def give_back(self, connection: C | None) -> None:
         """`None` stands for a connection that was closed because it broke."""
+        if connection is not None and not self._reusable(connection):
+            connection.close()
+            connection = None
         with self._lock:
             self._lent -= 1
             if connection is not None:

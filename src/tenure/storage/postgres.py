@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 from psycopg import generators, pq
@@ -19,8 +19,6 @@ from tenure.storage.interface import ConnectionLost, Database, Head, HeadMoved, 
 from tenure.storage.pool import Pool
 from tenure.storage.postgres_transaction import PostgresTransaction
 from tenure.storage.postgres_url import PostgresUrl
-
-T = TypeVar("T")
 
 POOL_SIZE = 10
 STALL_SECONDS = 10.0  # the longest that the server lets a silent client hold the ledger's lock
@@ -39,6 +37,9 @@ class Link:
     def bind(self, sql: str, values: Sequence[Any]) -> str:
         return self.cursor.mogrify(sql, values)
 
+    def is_idle(self) -> bool:
+        return self.connection.pgconn.transaction_status == pq.TransactionStatus.IDLE
+
     def close(self) -> None:
         self.connection.close()
 
@@ -55,7 +56,7 @@ class PostgresDatabase(Database):
         self.schema = f'"{self._url.schema}"'
         self.wait_ms = max(round(timeout * 1000), 1)
         self.stall_ms = max(round(min(STALL_SECONDS, timeout / 2) * 1000), 100)
-        self._pool = Pool(self._connect, self.label, size=POOL_SIZE, timeout=timeout)
+        self.pool = Pool(self._connect, self.label, size=POOL_SIZE, timeout=timeout, reusable=Link.is_idle)
         self._translated: dict[str, str] = {}
         self._tables = re.compile(rf"\b(FROM|JOIN|INTO|UPDATE) ({'|'.join(schema.table_names())})\b")
         self._has_connected = False
@@ -72,14 +73,14 @@ class PostgresDatabase(Database):
         return known
 
     def check_usable(self) -> None:
-        self._pool.check_usable()
+        self.pool.check_usable()
 
     def exists(self) -> bool:
         return bool(self.query("SELECT to_regclass(?) IS NOT NULL", (f"{self.schema}.events",))[0][0])
 
     @contextmanager
     def creating(self) -> Iterator[tuple[Transaction, Place]]:
-        transaction = PostgresTransaction(self, self._pool.take())
+        transaction = PostgresTransaction(self, self.pool.take())
         try:
             transaction.send_later("BEGIN ISOLATION LEVEL READ COMMITTED", "SET LOCAL synchronous_commit = on")
             transaction.query("SELECT pg_advisory_xact_lock(hashtext(?))", (f"tenure init {self.schema}",))
@@ -95,18 +96,18 @@ class PostgresDatabase(Database):
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         def read() -> list[Row]:
-            link = self._pool.take()
+            link = self.pool.take()
             try:
                 return self.run(link, link.bind(self.translate(sql), values))
             finally:
-                self.give_back(link)
+                self.pool.give_back(link)
 
-        return self._retrying(read)
+        return self.retrying(read)
 
     @contextmanager
     def snapshot(self) -> Iterator[Reader]:
         def start() -> PostgresTransaction:
-            transaction = PostgresTransaction(self, self._pool.take())
+            transaction = PostgresTransaction(self, self.pool.take())
             try:
                 transaction.send_later("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
                 transaction.query("SELECT 1")
@@ -115,7 +116,7 @@ class PostgresDatabase(Database):
                 raise
             return transaction
 
-        transaction = self._retrying(start)
+        transaction = self.retrying(start)
         try:
             yield transaction
         finally:
@@ -124,10 +125,10 @@ class PostgresDatabase(Database):
     def begin(self, expected: Head | None = None) -> Transaction:
         if self._damage:
             raise Corrupt(self._damage)
-        transaction = PostgresTransaction(self, self._pool.take())
+        transaction = PostgresTransaction(self, self.pool.take())
         try:
             if expected is None:
-                transaction.lock()  # law: DU-09
+                transaction.lock()
             else:
                 transaction.hope(expected)
         except BaseException:
@@ -172,7 +173,7 @@ class PostgresDatabase(Database):
         return []
 
     def close(self) -> None:
-        self._pool.close()
+        self.pool.close()
 
     def drop_schema(self) -> None:
         """For scratch systems only."""
@@ -199,24 +200,6 @@ class PostgresDatabase(Database):
                     raise psycopg.errors.error_from_result(result)
         except psycopg.Error as error:
             raise self._explain(error, link) from None
-
-    def give_back(self, link: Link) -> None:
-        if link.connection.pgconn.transaction_status == pq.TransactionStatus.IDLE:
-            self._pool.give_back(link)
-        else:
-            link.close()
-            self._pool.give_back(None)
-
-    def _retrying(self, action: Callable[[], T]) -> T:
-        deadline, pause = time.monotonic() + self.timeout, 0.01
-        while True:
-            try:
-                return action()
-            except ConnectionLost:
-                if time.monotonic() + pause > deadline:
-                    raise
-                time.sleep(pause)
-                pause = min(pause * 2, 0.5)
 
     def _connect(self) -> Link:
         defaults = {
@@ -288,7 +271,7 @@ class PostgresDatabase(Database):
             or (not state and isinstance(error, psycopg.OperationalError))
         ):
             link.close()
-            self._pool.drop_idle()  # they were most likely cut too
+            self.pool.drop_idle()  # they were most likely cut too
             return ConnectionLost(f"The connection to {self.label} was lost: {cause}. Check the server.")
         if state == "55P03":
             return Unavailable(

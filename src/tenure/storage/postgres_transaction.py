@@ -12,7 +12,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import psycopg
-from psycopg import pq
 
 from tenure.storage import schema
 from tenure.storage.interface import EMPTY_HEAD, HEAD_SQL, EventRow, Head, Row, Transaction
@@ -85,11 +84,10 @@ class PostgresTransaction(Transaction):
             self._send("COMMIT")
 
     def close(self) -> None:
-        connection = self._link.connection
-        if connection.pgconn.transaction_status != pq.TransactionStatus.IDLE:
+        if not self._link.is_idle():
             with suppress(psycopg.Error):
-                connection.execute("ROLLBACK")
-        self._database.give_back(self._link)
+                self._link.connection.execute("ROLLBACK")
+        self._database.pool.give_back(self._link)
 
     def _count(self, size: int) -> None:
         self._waiting_bytes += size

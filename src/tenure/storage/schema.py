@@ -19,7 +19,10 @@ MIGRATIONS: dict[int, Callable[[Transaction], None]] = {}
 
 @cache
 def script(name: str) -> str:
-    return (Path(__file__).parent / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+    """The SQL of one file, or of all the files in a folder."""
+    place = Path(__file__).parent / "sql" / name
+    files = sorted(place.glob("*.sql")) if place.is_dir() else [place.with_suffix(".sql")]
+    return "\n".join(file.read_text(encoding="utf-8") for file in files)
 
 
 def projection_keys() -> dict[str, str]:

@@ -55,7 +55,7 @@ class _Session(Transaction):
         self.run_script(drops + schema.script("projections"))
 
     def commit(self) -> None:
-        self.execute("COMMIT")  # law: DU-02
+        self.execute("COMMIT")  # law: DU-11
 
     def close(self) -> None:
         reusable = self._pooled
@@ -71,6 +71,11 @@ class _Session(Transaction):
             self._database.pool.give_back(self._connection if reusable else None)
 
 
+def _sees_changes(connection: apsw.Connection) -> bool:
+    """A connection to a frozen file would never notice its thawing."""
+    return not connection.open_flags & apsw.SQLITE_OPEN_URI
+
+
 class SqliteDatabase(Database):
     backend = "sqlite"
     now_sql = "CAST(unixepoch('subsec') * 1000000 AS INTEGER)"
@@ -80,7 +85,7 @@ class SqliteDatabase(Database):
         self.label = str(self.path)
         self.readonly = readonly
         self.timeout = timeout
-        self.pool = pool.Pool(self._connect, self.label, size=64, timeout=timeout)
+        self.pool = pool.Pool(self._connect, self.label, size=64, timeout=timeout, reusable=_sees_changes)
         self._damage: str | None = None
 
     def check_usable(self) -> None:
@@ -135,7 +140,7 @@ class SqliteDatabase(Database):
             raise Corrupt(self._damage)
         session = _Session(self, self.pool.take(), pooled=True)
         try:
-            session.execute("BEGIN IMMEDIATE")
+            session.execute("BEGIN IMMEDIATE")  # law: DU-02
             session.head = head_of(session)
         except BaseException:
             session.close()
@@ -235,13 +240,15 @@ class SqliteDatabase(Database):
                 f"This process was forked while its parent was using {self.path}, so SQLite's locks can't be "
                 "trusted here. Start the process with the 'spawn' method, or fork while the store is idle."
             )
+        if sqlite_files.is_frozen(self.path):  # law: DU-12
+            return self._open(f"{self.path.as_uri()}?immutable=1", apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
         # Read-only handles also ask for write access: without it SQLite leaves its -wal and -shm files behind.
         connection = self._open(self.path, apsw.SQLITE_OPEN_READWRITE)
         if self.readonly:
             connection.pragma("query_only", 1)
         return connection
 
-    def _open(self, file: Path, flags: int) -> apsw.Connection:
+    def _open(self, file: Path | str, flags: int) -> apsw.Connection:
         connection = None
         try:
             connection = apsw.Connection(str(file), flags, statementcachesize=200)

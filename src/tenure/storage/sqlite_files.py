@@ -37,6 +37,13 @@ def holds_data(path: Path) -> bool:
         raise Unavailable(f"Can't look at {path}: {error.strerror}. Check the path and its permissions.") from None
 
 
+def is_frozen(path: Path) -> bool:
+    """Nobody has the store open, and this user can't make the side files that a WAL reader needs."""
+    effective = os.access in os.supports_effective_ids
+    writable = all(os.access(each, os.W_OK, effective_ids=effective) for each in (path, path.parent))
+    return not writable and os.path.exists(path) and not os.path.exists(f"{path}-wal")
+
+
 def patience(seconds: float) -> Callable[[int], bool]:
     """A busy handler. SQLite's own backs off to 100 ms, which starves a waiter among busy writers."""
     waiting = threading.local()
@@ -59,7 +66,7 @@ def building(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         _sweep_drafts(path)
         draft.touch(0o600, exist_ok=False)
-        yield draft
+        yield draft  # law: DU-09
         _publish(draft, path)
     except OSError as error:
         raise Unavailable(f"Can't create {path}: {error.strerror}. Check the folder and its permissions.") from None

@@ -6,7 +6,7 @@ BEGIN
     PERFORM set_config('lock_timeout', wait_ms::text, true),
             set_config('idle_in_transaction_session_timeout', stall_ms::text, true),
             set_config('tcp_user_timeout', stall_ms::text, true),
-            CASE WHEN current_setting('synchronous_commit') = 'off'
+            CASE WHEN current_setting('synchronous_commit') = 'off'  -- law: DU-13
                  THEN set_config('synchronous_commit', 'on', true) END,
             pg_advisory_xact_lock(1413828181, ':SCHEMA.events'::regclass::oid::integer);
 END $$;

@@ -1,0 +1,71 @@
+"""Interleaved measurements, and their results."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+ROUNDS = 9
+PAYLOAD = "x" * 200
+
+
+@dataclass(frozen=True)
+class Result:
+    """`figure` meets its target at or above `at_least`, or at or below `at_most`."""
+
+    work: str
+    figure: float
+    detail: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least is None or self.figure >= self.at_least) and (
+            self.at_most is None or self.figure <= self.at_most
+        )
+
+    def __str__(self) -> str:
+        target = f"≥ {self.at_least:,g}" if self.at_least else f"≤ {self.at_most:,g}" if self.at_most else ""
+        figure = f"{self.figure:,.0f}" if self.figure >= 100 else f"{self.figure:.2f}"
+        return f"| {self.work} | {figure} | {target}{'' if self.met else ' (missed)'} | {self.detail} |"
+
+
+def seconds(work: Callable[[], object], times: int = 1) -> float:
+    """The mean time of one call."""
+    started = time.perf_counter()
+    for _ in range(times):
+        work()
+    return (time.perf_counter() - started) / times
+
+
+def rate_ratio(work: str, ours: Callable[[], float], theirs: Callable[[], float], **target: float) -> Result:
+    """Our rate over theirs. Each side returns its time for one operation; the sides take turns."""
+    mine, peer = _interleaved(ours, theirs)
+    return _result(
+        work, peer, mine, f"{1 / statistics.median(mine):,.0f}/s against {1 / statistics.median(peer):,.0f}/s", target
+    )
+
+
+def time_ratio(work: str, ours: Callable[[], float], theirs: Callable[[], float], **target: float) -> Result:
+    """Our time over theirs."""
+    mine, peer = _interleaved(ours, theirs)
+    return _result(
+        work,
+        mine,
+        peer,
+        f"{statistics.median(mine) * 1e3:,.2f} ms against {statistics.median(peer) * 1e3:,.2f} ms",
+        target,
+    )
+
+
+def _interleaved(ours: Callable[[], float], theirs: Callable[[], float]) -> tuple[list[float], list[float]]:
+    rounds = [(ours(), theirs()) for _ in range(ROUNDS + 1)][1:]  # the first only warms up
+    return [mine for mine, _ in rounds], [peer for _, peer in rounds]
+
+
+def _result(work: str, over: list[float], under: list[float], detail: str, target: dict[str, float]) -> Result:
+    ratios = [a / b for a, b in zip(over, under, strict=True)]
+    return Result(work, statistics.median(ratios), f"{detail}; rounds {min(ratios):.2f} to {max(ratios):.2f}", **target)
