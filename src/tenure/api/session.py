@@ -155,7 +155,7 @@ class Session:
             "confidence": confidence,
             "valid_from": valid_from,
             "valid_to": valid_to,
-            "promote": promote,
+            "promote": promote or None,
             "supersedes": supersedes,
             "corrects": corrects,
         }
@@ -257,7 +257,7 @@ class Session:
         author = self._author
 
         def checked(commit: Commit) -> tuple[T, int]:
-            if self._was_erased(commit, author):
+            if commit.state.last_erasure and self._was_erased(commit, author):
                 raise _Erased
             return work(commit, author), commit.position
 
@@ -313,6 +313,7 @@ class Session:
         return event
 
     def _write(self, zone: str, fields: dict[str, Any], because: Sources = ()) -> Record:
+        fields = {name: given for name, given in fields.items() if given is not None or name == "value"}
         fields["schema_version"], fields["zone"] = self._author.generations[-1], zone
         if because is not None and because != ():
             fields["because"] = self._cited(because)
@@ -320,7 +321,8 @@ class Session:
 
     def _submit(self, proposal: Proposal, *, declared: bool) -> Record:
         proposal.any_declared_generation = not declared
-        write, batch = Write(proposal, self._limits, span=self._flow().span), self._batch()
+        span, batch = (self._flow().span, self._batch()) if _flows.get() else (None, None)
+        write = Write(proposal, self._limits, span=span)
         bench = self._life.journal.bench
 
         def gate(commit: Commit, author: Author) -> Outcome:

@@ -20,13 +20,25 @@ ID_PREFIXES = {
 _HEX_32 = re.compile(r"[0-9a-f]{32}")
 
 
+_drawn: list[str] = []
+
+
+def random_hex() -> str:
+    """128 bits from the operating system, which is asked for many at a time: each write needs several."""
+    while True:
+        try:
+            return _drawn.pop()
+        except IndexError:
+            _drawn.extend(os.urandom(16 * 128).hex(" ", 16).split())
+
+
 def new_id(kind: str) -> str:
-    return ID_PREFIXES[kind] + os.urandom(16).hex()
+    return ID_PREFIXES[kind] + random_hex()
 
 
 def new_ordered_id(kind: str) -> str:
     """An id that starts with the time, so that an index of such ids grows at one end."""
-    return f"{ID_PREFIXES[kind]}{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
+    return f"{ID_PREFIXES[kind]}{time.time_ns() // 1_000_000:012x}{random_hex()[:20]}"
 
 
 def is_id(kind: str, text: object) -> bool:
@@ -35,11 +47,11 @@ def is_id(kind: str, text: object) -> bool:
 
 
 def new_trace_id() -> str:
-    return os.urandom(16).hex()
+    return random_hex()
 
 
 def new_span_id() -> str:
-    return os.urandom(8).hex()
+    return random_hex()[:16]
 
 
 _process_id = new_id("process")
@@ -51,6 +63,7 @@ def process_id() -> str:
 
 def _renew_process_id() -> None:
     global _process_id
+    _drawn.clear()  # or parent and child would make the same ids
     _process_id = new_id("process")  # law: ID-02
 
 

@@ -31,6 +31,8 @@ def printable(text: str) -> str:
 
 
 def check_name(name: object, what: str, limits: Limits = WIDEST_LIMITS) -> str:
+    if type(name) is str and name.isascii() and 0 < len(name) <= limits.name_bytes and "\0" not in name:
+        return name
     if not isinstance(name, str) or not name:
         raise Invalid(f"The {what} must be a non-empty string, not {brief(name)}.")
     if len(name) > limits.name_bytes or len(name.encode("utf-8", "replace")) > limits.name_bytes:

@@ -7,6 +7,8 @@ import re
 from datetime import UTC, date, datetime, timedelta
 from typing import TypeAlias
 
+import msgspec
+
 from tenure.basics.names import brief
 from tenure.errors import Invalid
 
@@ -22,6 +24,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _FIRST = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _LAST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+_encode = msgspec.json.Encoder().encode  # several times quicker than isoformat()
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
 
 
@@ -52,9 +55,12 @@ def from_text(text: str | None) -> int:
 
 
 def to_short_text(instant: int) -> str:
-    """Just the date at midnight UTC, else the exact instant."""
-    moment = to_datetime(instant)
-    return moment.date().isoformat() if instant % DAY == 0 else moment.isoformat()[:-6] + "Z"
+    return shorten(to_datetime(instant))
+
+
+def shorten(moment: datetime) -> str:
+    """A time in UTC: just the date at midnight, else the exact instant."""
+    return (_encode(moment)[1:-1]).decode().removesuffix("T00:00:00Z")
 
 
 def start_of(when: object, what: str) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -27,7 +28,8 @@ class Case:
         self._view = view
         self._author = author
         self._approved = approved
-        self._finder = Finder(view, author.visible)
+        self.generation = view.state.generation
+        self.actor_kind = actor_kind(author.actor)
         self._evidence: list[Any] = []
         self.proposal = proposal  # with refs resolved to ids, as far as the laws got
         self.trust = REPORTED
@@ -36,8 +38,12 @@ class Case:
         self.replaced: list[tuple[Timeline, str]] = []
         self.same: Timeline | None = None  # a standing record of the same value
 
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(self._view, self._author.visible)
+
     def try_constitution(self) -> None:
-        generation = self._view.state.generation
+        generation = self.generation
         declared = self._author.generations
         if len(declared) > 1 and self.proposal.any_declared_generation and generation.number in declared:
             self._amend(schema_version=generation.number)
@@ -94,7 +100,7 @@ class Case:
             if isinstance(citation, str):
                 timeline = self._finder.require(citation, erased_too=self._author.reads is None)
                 cited.append(timeline.id)
-                zones.append(constitution.zone_of(timeline, self._view.state.generation.number))
+                zones.append(constitution.zone_of(timeline, self.generation.number))
             else:
                 cited.append(citation)
                 zones.append(self._cite_event(citation))
@@ -109,20 +115,19 @@ class Case:
         envelope, payload = found
         if envelope.evidence and payload:
             self._evidence.append(values.untag(payload.get("content")))
-        outdated = envelope.generation is not None and envelope.generation < self._view.state.generation.number
+        outdated = envelope.generation is not None and envelope.generation < self.generation.number
         return LEGACY if outdated else envelope.zone
 
     def _try_fact(self) -> None:
-        generation = self._view.state.generation
+        generation = self.generation
         constitution.check_fact(self.proposal, generation, self.promotion)
-        kind = actor_kind(self._author.actor)
-        self.trust = trust_of(self.proposal, kind, self._evidence, approved=self._approved)
+        self.trust = trust_of(self.proposal, self.actor_kind, self._evidence, approved=self._approved)
         superseded, corrected = self._named() if self.proposal.supersedes or self.proposal.corrects else ([], [])
         self.start, self.end = constitution.interval_of(self.proposal, corrected, self._view.now)
         standing = self._standing()
         if len(standing) == 1 and not self.replaced and self._repeats(standing[0]):
             self.same = standing[0]
-        else:
+        elif standing or self.replaced:
             constitution.check_overlap(self.start, self.end, standing, superseded, corrected)
 
     def _named(self) -> tuple[list[Timeline], list[Timeline]]:
@@ -132,7 +137,7 @@ class Case:
         self.replaced = [(old, SUPERSEDED) for old in superseded.values()]
         self.replaced += [(old, CORRECTED) for old in corrected.values()]
         for old, _ in self.replaced:
-            constitution.check_replaceable(old, self.proposal, self._view.state.generation.number)
+            constitution.check_replaceable(old, self.proposal, self.generation.number)
         return list(superseded.values()), list(corrected.values())
 
     def _try_observation(self) -> None:
@@ -147,7 +152,7 @@ class Case:
         proposal = self.proposal
         grounds = [self._finder.find(name) for name in proposal.based_on]
         precedents = [self._finder.find(name) for name in proposal.precedents]
-        constitution.check_decision(proposal, self._view.state.generation, grounds, precedents, self._view.now)
+        constitution.check_decision(proposal, self.generation, grounds, precedents, self._view.now)
         self._amend(
             based_on=tuple(dict.fromkeys(each.id for each in grounds if each)),
             precedents=tuple(dict.fromkeys(each.id for each in precedents if each)),
@@ -155,7 +160,7 @@ class Case:
 
     def _try_retraction(self) -> None:
         target = self._own(self.proposal.retracts or "")
-        generation = self._view.state.generation.number
+        generation = self.generation.number
         # The zone that counts is the record's own, whatever the entry declared.
         self._amend(retracts=target.id, key=target.key, zone=constitution.zone_of(target, generation))
         constitution.check_declarations(self.proposal, generation, self._author.generations)
@@ -163,13 +168,13 @@ class Case:
         if not target.standing():
             raise Conflict(f"Nothing of {target.id} still stands, so there is nothing to retract.", code="UC-09")
         self.replaced = [(target, RETRACTED)]
-        if target.zone == WORLD_STATE and (self._approved or actor_kind(self._author.actor) in ("human", "runtime")):
+        if target.zone == WORLD_STATE and (self._approved or self.actor_kind in ("human", "runtime")):
             self.trust = VERIFIED
 
     def _standing(self) -> list[Timeline]:
         view, proposal = self._view, self.proposal
         found = view.records.standing(self._author.scope, proposal.zone, proposal.key or "", self.start, self.end)
-        return [each for each in found if each.generation == view.state.generation.number]
+        return [each for each in found if each.generation == self.generation.number] if found else found
 
     def _repeats(self, standing: Timeline) -> bool:
         if not standing.stands_throughout(self.start, min(self.end, standing.valid_to)):

@@ -42,25 +42,36 @@ class Write:
         self.proposal_id = proposal_id or new_ordered_id("proposal")
         self.record_id = new_ordered_id("record")
 
+    def envelope(self, author: Author, event_type: str) -> Envelope:
+        return Envelope(
+            actor=author.opening,
+            proposal=self.proposal_id,
+            run=author.run,
+            scope=author.scope,
+            session=author.session,
+            type=event_type,
+        )
+
     def append(
         self, ledger: Appender, envelope: Envelope, plain: dict[str, Any], limits: Limits = WIDEST_LIMITS
     ) -> int:
-        envelope.proposal = self.proposal_id
         return ledger.append(envelope, seal_body(plain, limits, self.span, self.actor), plain)
 
 
 def enact(ledger: Appender, author: Author, write: Write, ruling: Ruling) -> Outcome:
     """A refusal is returned and not raised, as its events are to be committed too."""
     proposal = ruling.case.proposal
-    entry = {"proposal_id": write.proposal_id, "actor": author.actor} | _entry_to_keep(ruling)
+    entry = {"proposal_id": write.proposal_id, "actor": author.actor, **_entry_to_keep(ruling)}
     zone = proposal.zone if proposal.zone in ZONES else None
-    envelope = author.envelope(types.WRITE_PROPOSED, zone=zone, generation=proposal.schema_version)
+    envelope = write.envelope(author, types.WRITE_PROPOSED)
+    envelope.zone, envelope.generation = zone, proposal.schema_version
     proposed = write.append(ledger, envelope, entry, write.limits)
     record_verdict(ledger, author, write, ruling)
     if ruling.verdict.verdict == ALLOW:
         return commit_record(ledger, author, write, ruling, proposed, entry)
     denied = ruling.verdict.verdict == DENY
-    envelope = author.envelope(types.WRITE_BLOCKED if denied else types.WRITE_HELD, zone=zone, proposed=proposed)
+    envelope = write.envelope(author, types.WRITE_BLOCKED if denied else types.WRITE_HELD)
+    envelope.zone, envelope.proposed = zone, proposed
     error = error_of(write, ruling)
     write.append(ledger, envelope, {"proposal_id": write.proposal_id, "key": entry.get("key"), "code": error.code})
     return error
@@ -74,7 +85,7 @@ def record_verdict(ledger: Appender, author: Author, write: Write, ruling: Rulin
         "proposal_id": write.proposal_id,
         "verdict": verdict.verdict,
         "policy_version": verdict.policy_version,
-        "rule_hits": list(verdict.rule_hits),
+        "rule_hits": verdict.rule_hits,
         "reason": "" if secret else verdict.reason,
         "findings": ruling.findings,
     }
@@ -82,15 +93,18 @@ def record_verdict(ledger: Appender, author: Author, write: Write, ruling: Rulin
         payload["votes"] = verdict.votes
     if ruling.approved_by:
         payload["approved_by"] = ruling.approved_by
-    write.append(ledger, author.envelope(types.POLICY_CHECK, verdict=verdict.verdict), payload)
+    envelope = write.envelope(author, types.POLICY_CHECK)
+    envelope.verdict = verdict.verdict
+    write.append(ledger, envelope, payload)
 
 
 def commit_record(
     ledger: Appender, author: Author, write: Write, ruling: Ruling, proposed: int, entry: dict[str, Any]
 ) -> Record:
     case, proposal = ruling.case, ruling.case.proposal
-    generation = ledger.state.generation.number
-    envelope = author.envelope(types.WRITE_COMMITTED, zone=proposal.zone, generation=generation, proposed=proposed)
+    generation = case.generation.number
+    envelope = write.envelope(author, types.WRITE_COMMITTED)
+    envelope.zone, envelope.generation, envelope.proposed = proposal.zone, generation, proposed
     if case.replaced:
         envelope.ends = case.endings()
     if case.same is not None:
@@ -101,7 +115,7 @@ def commit_record(
         envelope.valid_to = times.to_end_text(case.end)
         envelope.grounds, envelope.precedents = proposal.based_on, proposal.precedents
     if envelope.record == write.record_id or case.changes_same:
-        envelope.trust, envelope.because = case.trust, tuple(proposal.cited_positions())
+        envelope.trust, envelope.because = case.trust, tuple(proposal.cited_positions()) if proposal.because else ()
     record_id = envelope.record or proposal.retracts or ""
     write.append(ledger, envelope, {"proposal_id": write.proposal_id, "record_id": record_id, "key": proposal.key})
     if record_id == write.record_id and not proposal.because:  # nothing to read back: it can't be stale

@@ -38,18 +38,23 @@ def judge(view: View, bench: Bench, author: Author, proposal: Proposal, *, appro
             refusal.current = records_of(view, [refusal.current])[0]
         denial = Verdict(verdict=DENY, policy_version=bench.version, rule_hits=(refusal.code,), reason=str(refusal))
         return Ruling(case, denial, refusal.with_traceback(None))
-    findings = _findings(view, case)
-    question = question_of(author, case.proposal, findings)
-    if bench.reads("secret", actor_kind(author.actor), question.action):
-        question.secret = holds_secret(case.proposal)
-    verdict = bench.judge(question)
-    if verdict.verdict == DENY:
-        verdict = _with_overrides(view, bench, author, question, verdict)
+    findings = _findings(case)
+    verdict = bench.standing_answer(case.actor_kind, case.proposal.action)
+    if verdict is None or verdict.verdict == DENY:
+        verdict = _ask(view, bench, author, case, findings)
     if verdict.verdict == REVIEW and approved_by is not None:
         verdict = msgspec.structs.replace(verdict, verdict=ALLOW)
     if verdict.ttl:
         case.shorten(verdict.ttl)
     return Ruling(case, verdict, None, findings, approved_by)
+
+
+def _ask(view: View, bench: Bench, author: Author, case: Case, findings: dict[str, Any]) -> Verdict:
+    question = question_of(author, case.proposal, findings)
+    if bench.reads("secret", case.actor_kind, question.action):
+        question.secret = holds_secret(case.proposal)
+    verdict = bench.judge(question)
+    return _with_overrides(view, bench, author, question, verdict) if verdict.verdict == DENY else verdict
 
 
 def holds_secret(proposal: Proposal) -> bool:
@@ -76,18 +81,18 @@ def question_of(author: Author, proposal: Proposal, findings: dict[str, Any]) ->
     )
 
 
-def _findings(view: View, case: Case) -> dict[str, Any]:
+def _findings(case: Case) -> dict[str, Any]:
     findings: dict[str, Any] = {"trust": case.trust}
     if case.promotion:
         findings["promotion"] = True
-    if displaced := case.displaced:
+    if (case.replaced or case.same) and (displaced := case.displaced):
         highest = max((each.trust for each in displaced), key=RANK.__getitem__)
         findings |= {
             "replaces": len(displaced),
             "replaces_trust": highest,
             "replaces_more_trusted": RANK[highest] > RANK[case.trust],
         }
-    generation = view.state.generation
+    generation = case.generation
     if generation.schemas and case.proposal.key and generation.schemas_for(case.proposal.key):
         findings["has_schema"] = True
     return findings

@@ -85,6 +85,9 @@ class Writer:
             if self._leader is not job:
                 self._queue = [each for each in self._queue if each is not job]
                 return
+            if len(self._queue) == 1:
+                self._queue, self._leader = [], None
+                return
             woken = [each for each in self._queue if each.done and each is not job]
             self._queue = [each for each in self._queue if not each.done and each is not job]
             self._leader = self._queue[0] if self._queue else None
@@ -97,6 +100,7 @@ class Writer:
         while jobs:
             try:
                 self._attempt(jobs)
+                return
             except HeadMoved:
                 self._wary = _WARY_COMMITS
             except _Spoiled:
@@ -114,7 +118,8 @@ class Writer:
 
     def _attempt(self, jobs: list[_Job]) -> None:
         known, self._head = self._head, None
-        self._wary = max(self._wary - 1, 0)
+        if self._wary:
+            self._wary -= 1
         transaction = self._database.begin(None if self._wary else known)
         try:
             if transaction.head != known:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from bisect import bisect_right
 from collections.abc import Iterable
 from hashlib import sha256
@@ -10,6 +9,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from tenure.basics.identity import random_hex
 from tenure.basics.limits import WIDEST_LIMITS, Limits
 from tenure.errors import Invalid
 from tenure.ledger import values
@@ -85,7 +85,7 @@ def seal_body(
     plain: Any, limits: Limits = WIDEST_LIMITS, span: tuple[str, str] | None = None, actor: str | None = None
 ) -> bytes:
     """The bytes that are hashed and stored, for a payload that `values.tag` has made plain."""
-    body = _encode(Body(os.urandom(16).hex(), plain, span, actor))
+    body = _encode(Body(random_hex(), plain, span, actor))
     if len(body) > limits.body_bytes:
         raise Invalid(
             f"The event's body is {len(body)} bytes, past the limit of {limits.body_bytes}. "

@@ -35,6 +35,8 @@ class _Refusal(Exception):
 
 def tag(value: object, limits: Limits = WIDEST_LIMITS, what: str = "value") -> Any:
     """A copy of `value` made of plain JSON types."""
+    if type(value) is str and value.isascii() and len(value) <= limits.body_bytes:
+        return value
     try:
         return _walk(value, limits.depth, [limits.body_bytes])
     except _Refusal as refusal:
@@ -52,7 +54,7 @@ def untag(plain: Any) -> Any:
     if kind is not dict:
         return plain
     if TAG not in plain:
-        return {key: untag(item) for key, item in plain.items()}
+        return {key: item if type(item) is str else untag(item) for key, item in plain.items()}
     try:
         return _READERS[plain[TAG]](plain)
     except (KeyError, TypeError, ValueError, ArithmeticError, AttributeError):
@@ -135,7 +137,11 @@ def _walk_dict(mapping: dict[Any, Any], depth: int, room: list[int]) -> dict[str
                 raise _Refusal("a tuple can't be a key, as it would come back as a list. Use a string.")
             else:
                 ordinary = False
-            plain[key] = _walk(item, depth, room)
+            if type(item) is str and item.isascii() and len(item) <= room[0]:  # the commonest case, without a call
+                room[0] -= len(item)
+                plain[key] = item
+            else:
+                plain[key] = _walk(item, depth, room)
         if ordinary:
             return plain
         pairs = [[_walk(key, depth, room), item] for key, item in plain.items()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -12,7 +13,7 @@ from tenure.basics.limits import Limits
 from tenure.basics.names import brief, check_name, check_reason
 from tenure.errors import Invalid
 from tenure.ledger import values
-from tenure.memory.provenance import CORE_FIELDS
+from tenure.memory.provenance import CORE_FIELDS, Provenance
 
 WORLD_STATE = "world_state"
 DECISION = "decision"
@@ -36,6 +37,7 @@ _FIELDS_OF_ACTION = {
     "decide": _COMMON_FIELDS | {"decision", "key", "based_on", "risk", "precedents", "provenance", "confidence"},
     "retract": _COMMON_FIELDS | {"retracts", "reason"},
 }
+_PLAIN_FIELDS = {"schema_version", "zone", "key", "value", "provenance", "confidence"}
 _VALUE_FIELD = {"remember": "value", "observe": "value", "decide": "decision"}
 MAX_CITATIONS = 10_000
 
@@ -91,9 +93,10 @@ class Proposal(msgspec.Struct, kw_only=True, gc=False):
             entry["key"] = self.key
         if self.action != "retract":
             entry[_VALUE_FIELD.get(self.action, "value")] = self.value
-        for name in _COPIED:
-            if given := getattr(self, name):
-                entry[name] = given
+        if self.provenance:
+            entry["provenance"] = self.provenance
+        if any(links := _get_copied(self)):
+            entry.update((name, given) for name, given in zip(_COPIED, links, strict=True) if given)
         if self.confidence is not None:
             entry["confidence"] = self.confidence
         if self.valid_from is not None:
@@ -107,14 +110,15 @@ class Proposal(msgspec.Struct, kw_only=True, gc=False):
         return entry | self.claims if self.claims else entry
 
 
-_COPIED = ("provenance", "promote", "supersedes", "corrects", "based_on", "precedents", "risk", "retracts", "reason")
+_COPIED = ("promote", "supersedes", "corrects", "based_on", "precedents", "risk", "retracts", "reason")
+_get_copied = attrgetter(*_COPIED)
 
 
 def from_entry(entry: object, limits: Limits) -> Proposal:
     """Reads the plain form, in which the caller declares everything. `None` counts as not given."""
     if isinstance(entry, str):
         entry = {"value": entry}
-    if not isinstance(entry, Mapping):
+    if type(entry) is not dict and not isinstance(entry, Mapping):
         raise Invalid(f"An entry is a dict with schema_version, zone and the rest, not {brief(entry)}.")
     version, zone = entry.get("schema_version"), entry.get("zone")
     if version is not None and (type(version) is not int or abs(version) > 2**31):
@@ -165,11 +169,12 @@ def _read(proposal: Proposal, entry: Mapping[Any, Any], limits: Limits) -> Propo
         proposal.provenance = _provenance(entry["provenance"], limits)
     if get("confidence") is not None:
         proposal.confidence = checked_confidence(entry["confidence"])
-    for name in ("ts", "source"):
-        if get(name) is not None:
-            proposal.claims[name] = values.tag(entry[name], limits, name)
-    _read_times(proposal, entry)
-    _read_links(proposal, entry)
+    if action == "decide" or not _PLAIN_FIELDS.issuperset(entry):
+        for name in ("ts", "source"):
+            if get(name) is not None:
+                proposal.claims[name] = values.tag(entry[name], limits, name)
+        _read_times(proposal, entry)
+        _read_links(proposal, entry)
     return proposal
 
 
@@ -225,9 +230,11 @@ def _references(given: object, what: str) -> tuple[str, ...]:
 
 
 def _provenance(given: object, limits: Limits) -> dict[str, Any]:
-    if not isinstance(given, Mapping):
+    if type(given) is not Provenance and not isinstance(given, Mapping):
         raise Invalid(f"provenance is a tenure.Provenance or a dict of its fields, not {brief(given)}.")
-    fields = dict(given.items())
+    fields = dict(given._fields if type(given) is Provenance else given)
+    if tuple(fields) == CORE_FIELDS and all(map(_is_plain_text, fields.values())):
+        return fields  # the usual three, which need no tags
     for name, field in fields.items():
         if check_name(name, "name of a provenance field", limits) == values.TAG:
             raise Invalid(f"A provenance field can't be called {values.TAG}.")
@@ -235,6 +242,10 @@ def _provenance(given: object, limits: Limits) -> dict[str, Any]:
             raise Invalid(f"provenance.{name} is text, not {brief(field)}.")
     tagged: dict[str, Any] = values.tag(fields, limits, "provenance")
     return tagged
+
+
+def _is_plain_text(field: object) -> bool:
+    return type(field) is str and field.isascii()
 
 
 def checked_confidence(given: Any) -> Confidence:

@@ -70,5 +70,9 @@ class Provenance(Mapping[str, Any]):
 
 def lacking(provenance: Mapping[str, Any] | None, demanded: tuple[str, ...]) -> list[str]:
     """The demanded fields that are absent or blank."""
-    given = provenance or {}
-    return [name for name in demanded if given.get(name) is None or not str(given[name]).strip()]
+    missing = []
+    for name in demanded:
+        field = provenance.get(name) if provenance else None
+        if field is None or (type(field) is str and not field.strip()):
+            missing.append(name)
+    return missing

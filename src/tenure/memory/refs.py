@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from tenure.basics import times
 from tenure.errors import Invalid
 from tenure.memory.proposal import ZONES
 
 
-def make_ref(zone: str, key: str, valid_from: int) -> str:
-    return f"{zone}:{key}@{times.to_short_text(valid_from)}"
+def make_ref(zone: str, key: str, valid_from: datetime) -> str:
+    return f"{zone}:{key}@{times.shorten(valid_from)}"
 
 
 def parse_ref(text: str) -> tuple[str, str, int | None] | None:

@@ -167,6 +167,7 @@ def _statement(envelope: Envelope) -> Statement:
 
 def first_timeline(envelope: Envelope, key: str | None) -> Timeline:
     """The record as this event makes it."""
+    ends = envelope.ends
     return Timeline(
         envelope.record or "",
         envelope.scope or 0,
@@ -179,8 +180,8 @@ def first_timeline(envelope: Envelope, key: str | None) -> Timeline:
         [_statement(envelope)],
         envelope.grounds,
         envelope.precedents,
-        tuple([ending[0] for ending in envelope.ends if ending[1] != CORRECTED]),
-        tuple([ending[0] for ending in envelope.ends if ending[1] == CORRECTED]),
+        tuple(ending[0] for ending in ends if ending[1] != CORRECTED) if ends else (),
+        tuple(ending[0] for ending in ends if ending[1] == CORRECTED) if ends else (),
     )
 
 

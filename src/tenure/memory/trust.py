@@ -31,7 +31,9 @@ def trust_of(proposal: Proposal, actor_kind: str, evidence: Iterable[Any], *, ap
         trust = QUOTED
         if not any(quotes(content, values.untag(proposal.value)) for content in evidence):  # law: ME-04
             trust = REPORTED
-    return VERIFIED if approved else min(trust, proposal.trust_ceiling or VERIFIED, key=RANK.__getitem__)
+    if proposal.trust_ceiling:
+        trust = min(trust, proposal.trust_ceiling, key=RANK.__getitem__)
+    return VERIFIED if approved else trust
 
 
 def quotes(content: Any, value: Any) -> bool:

@@ -112,6 +112,8 @@ def _fields_in(node: Any) -> Iterator[str]:
     elif isinstance(node, dict):
         if node.get("left") == {"Var": "context"} and isinstance(node.get("attr"), str):
             yield from CONTEXT_FIELDS & {node["attr"]}
+        elif node.get("left") == {"Var": "principal"} and set(node) == {"left", "entity_type"}:
+            return  # `principal is …` reads only the kind of actor
         elif node == {"Var": "context"}:
             yield from CONTEXT_FIELDS
         elif node in ({"Var": "principal"}, {"Var": "resource"}):

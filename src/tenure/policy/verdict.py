@@ -56,6 +56,10 @@ class Bench:
     def reads(self, field: str, actor_kind: str, action: str) -> bool:
         return field in self._fields_for(actor_kind, action)[0]
 
+    def standing_answer(self, actor_kind: str, action: str) -> Verdict | None:
+        """The verdict, where it is known and depends on nothing but the kind of actor and the action."""
+        return self._answers.get((actor_kind, action))
+
     def judge(self, question: Question) -> Verdict:
         kind = question.actor.partition(":")[0]
         key = (kind, self._fields_for(kind, question.action)[1](question))

@@ -86,8 +86,8 @@ def details(step: Step) -> list[str]:
     record = step.record
     if step.repeated:
         return []
-    start, recorded = (times.to_short_text(times.from_datetime(t)) for t in (record.valid_from, record.recorded_at))
-    end = f" until {times.to_short_text(times.from_datetime(record.valid_to))}" if record.valid_to else ""
+    start, recorded = (times.shorten(t) for t in (record.valid_from, record.recorded_at))
+    end = f" until {times.shorten(record.valid_to)}" if record.valid_to else ""
     standing = f"{record.risk} risk" if record.risk else f"{record.trust}, valid from {start}{end}"
     lines = [f"{record.id}: {standing}", f"by {record.actor or '(erased)'} at {recorded}, in {record.run_id}"]
     if record.provenance:

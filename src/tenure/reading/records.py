@@ -13,7 +13,7 @@ from tenure.basics.names import parse_scope
 from tenure.journal.view import View
 from tenure.ledger import values
 from tenure.memory.constitution import zone_of
-from tenure.memory.proposal import Confidence
+from tenure.memory.proposal import DECISION, Confidence
 from tenure.memory.provenance import Provenance
 from tenure.memory.refs import make_ref
 from tenure.memory.timeline import Timeline
@@ -72,30 +72,36 @@ def record_of(timeline: Timeline, entry: dict[str, Any] | None, scope: tuple[str
     entry = entry or {}
     get = entry.get
     zone = zone_of(timeline, generation)
-    first, cuts = timeline.statements[0], timeline.cuts
-    provenance, source = get("provenance"), get("source")
+    first, latest, cuts = timeline.statements[0], timeline.statements[-1], timeline.cuts
+    value, provenance, source = (
+        get("decision" if timeline.zone == DECISION else "value"),
+        get("provenance"),
+        get("source"),
+    )
     if provenance is None and source is not None:
         provenance = {"type": "observed", "source": source}
+    recorded_at = times.to_datetime(first.ts)
+    valid_from = recorded_at if timeline.valid_from == first.ts else times.to_datetime(timeline.valid_from)
     return Record(
         id=timeline.id,
-        ref=timeline.id if timeline.key is None else make_ref(zone, timeline.key, timeline.valid_from),
+        ref=timeline.id if timeline.key is None else make_ref(zone, timeline.key, valid_from),
         scope=scope,
         zone=zone,
         key=timeline.key,
-        value=values.untag(get("decision", get("value"))),
+        value=value if type(value) is str else values.untag(value),
         provenance=provenance and Provenance.of(values.untag(provenance)),
-        trust=timeline.trust,
+        trust=latest.trust,
         confidence=get("confidence"),
         stale=timeline.stale,
-        valid_from=times.to_datetime(timeline.valid_from),
+        valid_from=valid_from,
         valid_to=times.to_end_datetime(timeline.ends_at()),
-        recorded_at=times.to_datetime(first.ts),
+        recorded_at=recorded_at,
         schema_version=timeline.generation,
         actor=get("actor"),
         run_id=first.run,
         position=first.position,
         status="erased" if timeline.erased else cuts[-1].kind if cuts else "standing",
-        because=timeline.statements[-1].because,
+        because=latest.because,
         based_on=timeline.grounds,
         precedents=timeline.precedents,
         risk=get("risk"),

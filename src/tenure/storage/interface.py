@@ -85,10 +85,7 @@ class Database(ABC):
     readonly: bool
     timeout: float
     now_sql: str  # an SQL expression for the store's own clock, in microseconds
-
-    @abstractmethod
-    def check_usable(self) -> None:
-        """Raises if the handle is closed, or was inherited through a fork."""
+    check_usable: Callable[[], None]  # raises if the handle is closed, or was inherited through a fork
 
     @abstractmethod
     def exists(self) -> bool: ...

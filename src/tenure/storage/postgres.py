@@ -57,6 +57,7 @@ class PostgresDatabase(Database):
         self.wait_ms = max(round(timeout * 1000), 1)
         self.stall_ms = max(round(min(STALL_SECONDS, timeout / 2) * 1000), 100)
         self.pool = Pool(self._connect, self.label, size=POOL_SIZE, timeout=timeout, reusable=Link.is_idle)
+        self.check_usable = self.pool.check_usable
         self._translated: dict[str, str] = {}
         self._tables = re.compile(rf"\b(FROM|JOIN|INTO|UPDATE) ({'|'.join(schema.table_names())})\b")
         self._has_connected = False
@@ -71,9 +72,6 @@ class PostgresDatabase(Database):
             known = self._tables.sub(rf"\1 {self.schema}.\2", sql).replace("%", "%%").replace("?", "%s")
             self._translated[sql] = known
         return known
-
-    def check_usable(self) -> None:
-        self.pool.check_usable()
 
     def exists(self) -> bool:
         return bool(self.query("SELECT to_regclass(?) IS NOT NULL", (f"{self.schema}.events",))[0][0])
@@ -190,16 +188,18 @@ class PostgresDatabase(Database):
         except psycopg.Error as error:
             raise self._explain(error, link) from None
 
-    def run_binary(self, link: Link, sql: bytes, values: list[bytes]) -> None:
-        """One statement with values in PostgreSQL's binary form, which spares both sides the hex."""
+    def ask_binary(self, link: Link, sql: bytes, values: list[bytes]) -> bool:
+        """One statement that gives a boolean. Its values are in binary form, which spares both sides the hex."""
         connection = link.connection
         try:
-            connection.pgconn.send_query_params(sql, values, None, [pq.Format.BINARY] * len(values))
-            for result in connection.wait(generators.execute(connection.pgconn)):
+            connection.pgconn.send_query_params(sql, values, None, [1] * len(values))
+            results = connection.wait(generators.execute(connection.pgconn))
+            for result in results:  # a failure of the commit itself comes after the row
                 if result.status == pq.ExecStatus.FATAL_ERROR:
                     raise psycopg.errors.error_from_result(result)
         except psycopg.Error as error:
             raise self._explain(error, link) from None
+        return bool(results[0].get_value(0, 0) == b"t")
 
     def _connect(self) -> Link:
         defaults = {

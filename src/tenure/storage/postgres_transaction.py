@@ -14,15 +14,16 @@ from typing import TYPE_CHECKING, Any
 import psycopg
 
 from tenure.storage import schema
-from tenure.storage.interface import EMPTY_HEAD, HEAD_SQL, EventRow, Head, Row, Transaction
+from tenure.storage.interface import EMPTY_HEAD, HEAD_SQL, EventRow, Head, HeadMoved, Row, Transaction
 
 if TYPE_CHECKING:
     from tenure.storage.postgres import Link, PostgresDatabase
 
 _TYPES = {"KEY": "BIGINT PRIMARY KEY", "TEXT": 'TEXT COLLATE "C"', "BYTES": "BYTEA"}
 _FLUSH_BYTES = 4 * 1024 * 1024
+_MOST_APPENDED = 256  # past this, one INSERT of many rows is quicker than the function's loop
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"  # so that each statement sees what the lock waited for
-_BYTEA, _BIGINT, _TEXT = 17, 20, 25
+_BYTEA, _BIGINT = 17, 20
 
 
 class PostgresTransaction(Transaction):
@@ -39,7 +40,6 @@ class PostgresTransaction(Transaction):
         self._statements += [
             _BEGIN,
             f"SELECT {database.schema}.take_lock({database.wait_ms}, {database.stall_ms})",
-            f"SELECT {database.schema}.wake_followers()",
         ]
         rows = self.query(HEAD_SQL)
         self.head = rows[0] if rows else EMPTY_HEAD
@@ -78,7 +78,7 @@ class PostgresTransaction(Transaction):
             self.execute(f"DELETE FROM {table}")
 
     def commit(self) -> None:
-        if self.hopeful and not self._statements:
+        if self.hopeful and not self._statements and len(self._events) <= _MOST_APPENDED:
             self._append_alone()
         else:
             self._send("COMMIT")
@@ -117,20 +117,17 @@ class PostgresTransaction(Transaction):
 
     def _append_alone(self) -> None:
         """One statement that commits by itself. The server has all of it before it takes the lock."""
-        database = self._database
-        _, stamps, types, sessions, leaves, envelopes, bodies = zip(*self._events, strict=True)
+        events = self._events
         values = [
-            struct.pack("!q", self.head[0]),
+            self.head[0].to_bytes(8),
             self.head[2],
-            struct.pack("!q", stamps[0]),
-            _array(_TEXT, [each.encode() for each in types]),
-            _array(_BIGINT, [struct.pack("!q", each) for each in sessions]),
-            *(_array(_BYTEA, column) for column in (leaves, envelopes, bodies)),
+            events[0][1].to_bytes(8),
+            _array(_BIGINT, [row[3].to_bytes(8) for row in events]),
+            _array(_BYTEA, [part for row in events for part in (row[2].encode(), row[4], row[5], row[6] or b"")]),
         ]
-        sql = (
-            f"SELECT {database.schema}.append($1, $2, {database.wait_ms}, {database.stall_ms}, $3, $4, $5, $6, $7, $8)"
-        )
-        database.run_binary(self._link, sql.encode(), values)
+        sql = f"SELECT {self._database.schema}.append($1, $2, $3, $4, $5)".encode()
+        if not self._database.ask_binary(self._link, sql, values):
+            raise HeadMoved
 
 
 def _array(element_type: int, items: Sequence[bytes]) -> bytes:

@@ -45,7 +45,10 @@ class _Session(Transaction):
             raise self._database.explain(error) from error
 
     def append(self, row: EventRow) -> None:
-        self.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        try:
+            self._cursor.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        except apsw.Error as error:
+            raise self._database.explain(error) from error
 
     def run_script(self, script: str) -> None:
         self.execute(schema.with_types(script, _TYPES))
@@ -86,10 +89,8 @@ class SqliteDatabase(Database):
         self.readonly = readonly
         self.timeout = timeout
         self.pool = pool.Pool(self._connect, self.label, size=64, timeout=timeout, reusable=_sees_changes)
+        self.check_usable = self.pool.check_usable
         self._damage: str | None = None
-
-    def check_usable(self) -> None:
-        self.pool.check_usable()
 
     def exists(self) -> bool:
         if not sqlite_files.holds_data(self.path):
