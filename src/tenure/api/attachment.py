@@ -18,6 +18,7 @@ from tenure.basics.names import check_name
 from tenure.errors import Conflict, RunEnded
 from tenure.journal.journal import Clock
 from tenure.memory.generations import declared_generations
+from tenure.recall.embedders import EmbedderChoice
 from tenure.runs.life import Life
 from tenure.storage import database_at, is_url
 
@@ -28,6 +29,7 @@ class OpenOptions(TypedDict, total=False):
     limits: Limits
     timeout: times.Duration
     lease: times.Duration
+    embedder: EmbedderChoice
 
 
 class Attachment(Run):

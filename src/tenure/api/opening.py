@@ -13,6 +13,8 @@ from tenure.basics.limits import DEFAULT_LIMITS, Limits
 from tenure.basics.names import brief
 from tenure.errors import Conflict, Invalid, NotFound
 from tenure.journal.journal import Clock, Journal
+from tenure.recall import searcher
+from tenure.recall.embedders import Embedder, EmbedderChoice, embedder_of
 from tenure.storage import Database, database_at, schema
 
 DEFAULT_TIMEOUT = 30.0
@@ -28,6 +30,7 @@ def init(
     limits: Limits = DEFAULT_LIMITS,
     timeout: times.Duration = DEFAULT_TIMEOUT,
     lease: times.Duration = DEFAULT_LEASE,
+    embedder: EmbedderChoice = None,
     progress: Progress | None = None,
 ) -> System:
     """Makes a system at `store`, a path or a `postgresql://` URL, and opens it.
@@ -38,9 +41,9 @@ def init(
     from tenure.api.genesis import make_store
 
     with _database(store, readonly=False, timeout=timeout, limits=limits) as database:
-        seconds = _seconds(lease, "lease")
+        seconds, model = _seconds(lease, "lease"), embedder_of(embedder)
         make_store(database, generation, source, clock, limits, progress)
-        return _system(database, clock, limits, seconds)
+        return _system(database, clock, limits, seconds, model)
 
 
 def open(
@@ -52,23 +55,25 @@ def open(
     limits: Limits = DEFAULT_LIMITS,
     timeout: times.Duration = DEFAULT_TIMEOUT,
     lease: times.Duration = DEFAULT_LEASE,
+    embedder: EmbedderChoice = None,
 ) -> System:
     """Opens the system at `store`. Opening starts no run, and writes nothing.
 
     `timeout` bounds the wait for another writer or a lost connection. `lease` is how long a run may go
-    unheard of before a host that can't see its process calls it dead.
+    unheard of before a host that can't see its process calls it dead. `embedder` makes recall match by
+    meaning too: it is "local", a model's folder, or a function from a list of texts to their vectors.
     """
     if create and readonly:
         raise Invalid("A read-only open can't create a store. Leave out one of create and readonly.")
     with _database(store, readonly=readonly, timeout=timeout, limits=limits) as database:
-        seconds = _seconds(lease, "lease")
+        seconds, model = _seconds(lease, "lease"), embedder_of(embedder)
         if not database.exists():
             if not create:  # law: ID-01
                 raise NotFound(
                     f"There is no store at {database.label}. Check the path, or run `tenure init`.", code="no_store"
                 )
             _create_unless_beaten(database, clock, limits)
-        return _system(database, clock, limits, seconds)
+        return _system(database, clock, limits, seconds, model)
 
 
 def _create_unless_beaten(database: Database, clock: Clock | None, limits: Limits) -> None:
@@ -93,8 +98,10 @@ def _database(store: PathLike, *, readonly: bool, timeout: times.Duration, limit
         raise
 
 
-def _system(database: Database, clock: Clock | None, limits: Limits, lease: float) -> System:
-    return System(Journal(database, schema.bring_up_to_date(database)["system_id"], clock, limits), lease)
+def _system(database: Database, clock: Clock | None, limits: Limits, lease: float, model: Embedder | None) -> System:
+    journal = Journal(database, schema.bring_up_to_date(database)["system_id"], clock, limits)
+    searcher.equip(journal, model)
+    return System(journal, lease)
 
 
 def _seconds(length: times.Duration, what: str) -> float:

@@ -31,6 +31,7 @@ from tenure.reading.explain import Explanation
 from tenure.reading.finder import Finder, name_of
 from tenure.reading.memory import KnownAt, Memory
 from tenure.reading.records import Record, records_of
+from tenure.recall import searcher
 from tenure.runs.exits import exit_reason_of
 from tenure.runs.life import Life
 from tenure.runs.listing import RunInfo, SessionInfo, list_runs, list_sessions
@@ -223,4 +224,5 @@ class System:
         finally:
             for life in lives:
                 life.let_go()
+            searcher.let_go(self._journal)
             self._journal.database.close()

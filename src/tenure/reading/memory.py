@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
 
 from tenure.basics import times
-from tenure.basics.names import brief, check_name, parse_scope
+from tenure.basics.names import brief, check_name, parse_scope, scope_text
 from tenure.errors import Invalid
 from tenure.journal.events import Event
 from tenure.journal.journal import Journal, restartable
 from tenure.journal.search import position_at
 from tenure.journal.view import View
+from tenure.ledger import values
 from tenure.ledger.envelope import plain_payload
 from tenure.memory.constitution import zone_of
 from tenure.memory.proposal import DECISION, LEGACY, OBSERVATION, WORLD_STATE
@@ -25,6 +26,9 @@ from tenure.reading import explain
 from tenure.reading.explain import Explanation
 from tenure.reading.finder import Finder, latest, name_of, stored_zones
 from tenure.reading.records import Record, record_of, records_of
+from tenure.recall import prompts
+from tenure.recall.searcher import Search, rank, searcher_of
+from tenure.recall.selection import Moment, filter_of
 
 KnownAt: TypeAlias = times.When | int | Record | Event
 
@@ -37,6 +41,20 @@ WHERE r.scope = (SELECT ref FROM scopes WHERE name = ?) AND r.zone = ? AND r.key
   AND r.stands_until > moment.instant AND r.valid_from <= moment.instant
   AND r.generation = (SELECT generation FROM state) AND e.position = r.statement
 """
+
+
+class Hit(msgspec.Struct, frozen=True, kw_only=True):
+    """Scores compare only within one search.
+
+    `match` is `words`, `meaning` (by the embedder alone), or `neighbour` (said just before or after a match).
+    """
+
+    record: Record
+    score: float
+    match: str
+
+    def __repr__(self) -> str:
+        return f"<Hit {self.score:.2f} {self.record!r}>"
 
 
 class Memory:
@@ -102,6 +120,69 @@ class Memory:
             return records_of(view, [each for timelines in by_scope for each in timelines], generation)
 
     @restartable
+    def recall(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        zone: str | Iterable[str] | None = None,
+        prefix: str | None = None,
+        trust: str | Iterable[str] | None = None,
+        since: times.When | None = None,
+        until: times.When | None = None,
+        neighbours: bool = True,
+    ) -> builtins.list[Hit]:
+        """The valid records that best match `query`, which may be any text. Filters apply before the limit.
+
+        `zone` and `trust` take one name or several; `legacy` is searched only if named. `since` and `until` bound
+        an observation's `at`, or else `valid_from`. With `neighbours`, what was said around a match counts too.
+        """
+        if not isinstance(query, str):
+            raise Invalid(f"A query is text, not {brief(query)}.")
+        search = Search(query, _count(limit, "limit"), filter_of(zone, trust, prefix, since, until), neighbours)
+        if not query.strip():
+            return []
+        draft = self._draft() is not None
+        with searcher_of(self._journal).holding(self._scopes) as shelves, self._view() as view:
+            moment = self._moment(view)
+            chosen = [
+                (shelf, selection)
+                for shelf in shelves
+                if (selection := shelf.select(view, search.wanted, moment, draft=draft))
+            ]
+            found = rank(chosen, search, moment.known)
+            # Hits are read from the store, so a cache can never say more than the store does.
+            timelines = [Finder(view, None).require(each.record_id) for each in found]
+            if moment.known is not None:
+                timelines = [each.known_at(moment.known) or each for each in timelines]
+            records = records_of(view, timelines, moment.generation)
+        return [Hit(record=record, score=it.score, match=it.match) for record, it in zip(records, found, strict=True)]
+
+    def context(
+        self,
+        query: str,
+        *,
+        budget: int = 2000,
+        count_tokens: Callable[[str], int] | None = None,
+        limit: int = 20,
+        zone: str | Iterable[str] | None = None,
+        prefix: str | None = None,
+        trust: str | Iterable[str] | None = None,
+        since: times.When | None = None,
+        until: times.When | None = None,
+        neighbours: bool = True,
+    ) -> str:
+        """The hits of `recall` as text for a prompt, in at most `budget` tokens. Empty if there are none.
+
+        Without your model's `count_tokens`, tokens are estimated on the high side.
+        """
+        budget, counter = _count(budget, "budget"), prompts.checked_counter(count_tokens)
+        hits = self.recall(
+            query, limit=limit, zone=zone, prefix=prefix, trust=trust, since=since, until=until, neighbours=neighbours
+        )
+        return prompts.render([_for_prompt(hit.record, self.scope) for hit in hits], budget, counter)
+
+    @restartable
     def record(self, record: Record | str) -> Record:
         """A record by its id or ref, as it is known now."""
         with self._view() as view:
@@ -126,13 +207,16 @@ class Memory:
         draft = self._draft()
         return self._journal.view() if draft is None else nullcontext(draft)
 
+    def _moment(self, view: View) -> Moment:
+        known = self._known_position if self._known_time is None else position_at(view.reader, self._known_time)
+        generation = view.state.generation.number if known is None else view.state.generation_at(known)
+        return Moment(view.now if self._as_of is None else self._as_of, known, generation)
+
     def _select(
         self, view: View, zones: Sequence[str], *, valid_only: bool, key: str | None = None, prefix: str | None = None
     ) -> tuple[int, builtins.list[builtins.list[Timeline]]]:
         """The system's generation at `known_at`, and the matching records of each scope."""
-        known = self._known_position if self._known_time is None else position_at(view.reader, self._known_time)
-        generation = view.state.generation.number if known is None else view.state.generation_at(known)
-        instant = view.now if self._as_of is None else self._as_of
+        instant, known, generation = msgspec.structs.astuple(self._moment(view))
         stored = [each for zone in zones for each in stored_zones(zone)]
         # The index knows only what stands today, so it can't narrow a look at what was known before.
         standing_after = instant if valid_only and known is None else None
@@ -149,6 +233,30 @@ class Memory:
                 found = [then for each in found if (then := each.known_at(known))]
             by_scope.append([each for each in found if wanted(each)])
         return generation, by_scope
+
+
+def _count(given: object, what: str) -> int:
+    if not isinstance(given, int) or isinstance(given, bool) or given < 0:
+        raise Invalid(f"{what} is a whole number, 0 or more, not {brief(given)}.")
+    return given
+
+
+def _for_prompt(record: Record, own_scope: tuple[str, ...]) -> dict[str, Any]:
+    """What a model must know of a record to weigh it and to cite it."""
+    source = record.provenance and record.provenance.source
+    fields = {
+        # A ref is looked up in the session's own scope first, so another scope's record goes by its id.
+        "ref": record.ref if record.scope == own_scope else record.id,
+        "scope": None if record.scope == own_scope else scope_text(record.scope),
+        "key": None if record.scope == own_scope else record.key,
+        "zone": record.zone,
+        "trust": record.trust,
+        "stale": record.stale,
+        "source": source and (source[:200] if isinstance(source, str) else brief(source, 200)),
+        "at" if record.at else "from": (record.at or record.valid_from).date().isoformat(),
+        "until": record.valid_to and times.to_short_text(times.from_datetime(record.valid_to)),
+    }
+    return {name: field for name, field in fields.items() if field} | {"value": values.tag(record.value)}
 
 
 def _read_known_at(known_at: KnownAt | None) -> tuple[int | None, int | None]:

@@ -1,0 +1,47 @@
+"""A record as search sees it: its words and its date."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from tenure.basics import times
+from tenure.ledger import values
+from tenure.memory.proposal import OBSERVATION
+from tenure.memory.timeline import Timeline
+from tenure.words.terms import fold
+
+
+class Entry(msgspec.Struct, gc=False):
+    timeline: Timeline
+    text: str  # of the value alone
+    folded: str
+    at: int | None
+    is_turn: bool  # an observation with no key, whose sense may lie in those around it
+
+    @property
+    def time(self) -> int:
+        return self.timeline.valid_from if self.at is None else self.at
+
+    @property
+    def keyed_text(self) -> str:
+        key = self.timeline.key
+        return self.text if key is None else f"{key}: {self.text}"
+
+
+def entry_of(timeline: Timeline, stated: dict[str, Any]) -> Entry:
+    """`stated` is the tagged entry of the record's first statement."""
+    value = stated.get("decision", stated.get("value"))
+    text = value if type(value) is str else " ".join(_texts(values.untag(value)))
+    at = times.from_text(stated["at"]) if "at" in stated else None
+    return Entry(timeline, text, fold(text).strip(), at, timeline.key is None and timeline.zone == OBSERVATION)
+
+
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [text for pair in value.items() for part in pair for text in _texts(part)]
+    if isinstance(value, list):
+        return [text for item in value for text in _texts(item)]
+    wordless = value is None or isinstance(value, bytes) or (type(value) is int and not values.is_number(value))
+    return [] if wordless else [str(value)]

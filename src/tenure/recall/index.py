@@ -1,0 +1,102 @@
+"""One scope's inverted index, which follows the ledger. A record is known in it by its number."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+
+from tenure.basics import times
+from tenure.journal.view import View, damaged
+from tenure.ledger import types
+from tenure.ledger.envelope import decode_envelope
+from tenure.memory.proposal import ZONES
+from tenure.memory.timeline import Timeline
+from tenure.projections.records import decode_timeline
+from tenure.recall.entries import Entry, entry_of
+from tenure.storage.interface import query_in
+from tenure.words.dates import day_terms
+from tenure.words.terms import fold, terms_of
+
+# A short stretch of the ledger is read through. A long one is mostly other scopes', so we go by our sessions.
+_SHORT_STRETCH = 1000
+_WRITES = "SELECT position, envelope FROM events WHERE position > ? AND type = ? AND "
+_IN_STRETCH = _WRITES + "(SELECT scope FROM sessions WHERE ref = events.session) = ?"
+_BY_SESSIONS = _WRITES + "session IN (SELECT ref FROM sessions WHERE scope = ?)"
+_PAGE = 2000
+
+
+class Index:
+    """It holds every record that isn't erased, ended ones too, so that it can answer for any time."""
+
+    def __init__(self, view: View, scope: int) -> None:
+        self.scope = scope
+        self.entries: list[Entry] = []
+        self.lengths: list[int] = []
+        self.postings: defaultdict[str, list[int]] = defaultdict(list)  # a number for each occurrence
+        self.alike: defaultdict[str, list[int]] = defaultdict(list)  # by folded text
+        self.turns: defaultdict[int, list[int]] = defaultdict(list)  # by session, in order
+        self.changes: list[int] = []  # the numbers that were added or altered, in order
+        self.numbers: dict[str, int] = {}
+        self._take(view, view.records.select(scope, ZONES))
+        self._mark(view)
+
+    def follow(self, view: View) -> bool:
+        """Takes in what was written since. False if it can't: some of what it holds is no longer in the store."""
+        if _leaf_at(view, self._position) != self._leaf:  # a backup was restored under this handle
+            return False
+        if view.position == self._position:
+            return True
+        if view.state.last_erasure > self._position:
+            left = {each.id for each in view.records.select(self.scope, ZONES)}
+            if not left.issuperset(self.numbers):
+                return False
+        rows = query_in(view.reader, "SELECT document FROM records WHERE id IN (…)", self._written(view))
+        timelines = [each for row in rows if not (each := decode_timeline(row[0])).erased]
+        self._take(view, sorted(timelines, key=lambda each: each.statements[0].position))
+        self._mark(view)
+        return True
+
+    def _mark(self, view: View) -> None:
+        self._position, self._leaf = view.position, _leaf_at(view, view.position)
+
+    def _written(self, view: View) -> list[str]:
+        sql = _IN_STRETCH if view.position - self._position <= _SHORT_STRETCH else _BY_SESSIONS
+        record_ids = set()
+        for position, stored in view.reader.query(sql, (self._position, types.WRITE_COMMITTED, self.scope)):
+            try:
+                envelope = decode_envelope(stored)
+            except msgspec.MsgspecError as error:
+                raise damaged(position, error) from None
+            record_ids.update([envelope.record or "", *(ending[0] for ending in envelope.ends)])
+        return list(record_ids)
+
+    def _take(self, view: View, timelines: Sequence[Timeline]) -> None:
+        for start in range(0, len(timelines), _PAGE):
+            page = timelines[start : start + _PAGE]
+            stated = view.payloads([each.statements[0].proposed for each in page if each.id not in self.numbers])
+            for timeline in page:
+                if (number := self.numbers.get(timeline.id)) is not None:
+                    self.entries[number].timeline = timeline
+                    self.changes.append(number)
+                elif found := stated.get(timeline.statements[0].proposed):
+                    self._add(entry_of(timeline, found))
+
+    def _add(self, entry: Entry) -> None:
+        timeline, number, postings = entry.timeline, len(self.entries), self.postings
+        terms = terms_of(entry.folded if timeline.key is None else f"{fold(timeline.key)} {entry.folded}")
+        self.entries.append(entry)
+        self.lengths.append(len(terms))
+        self.numbers[timeline.id] = number
+        self.alike[entry.folded].append(number)
+        self.changes.append(number)
+        if entry.is_turn:
+            self.turns[timeline.session].append(number)
+        terms += day_terms(times.to_datetime(entry.time).date())
+        for term in terms:
+            postings[term].append(number)
+
+
+def _leaf_at(view: View, position: int) -> object:
+    return view.reader.query("SELECT leaf FROM events WHERE position = ?", (position,))

@@ -1,0 +1,1 @@
+"""From text to the terms that recall matches. Nothing here touches a store."""
