@@ -34,6 +34,7 @@ WEAKENINGS = {
         ("storage/sqlite.py", 'self.execute("COMMIT")', 'with suppress(Unavailable): self.execute("COMMIT")'),
     ],
     "DU-13": [("storage/sql/postgres.sql", "= 'off'", "= 'never'")],
+    "DU-14": [("storage/sql/postgres.sql", "session_timeout', stall_ms::text", "session_timeout', '0'")],
 }
 
 
@@ -75,7 +76,7 @@ def test_every_code_has_all_three_forms():
 
 @pytest.mark.parametrize("code", sorted(ENFORCED))
 def test_removing_the_enforcement_fails_a_test(code, tmp_path, request):
-    backend = "postgres" if code in ("DU-04", "DU-13") else "not postgres"
+    backend = "postgres" if code in ("DU-04", "DU-13", "DU-14") else "not postgres"
     if backend == "postgres":
         request.getfixturevalue("cluster")  # so that this skips where there is no server
     copy = shutil.copytree(SOURCE, tmp_path / "src" / "tenure")

@@ -97,7 +97,8 @@ def relayed_url(relay):
     return f"postgresql://tenure:{postgres.Cluster.password}@127.0.0.1:{relay.port}/postgres"
 
 
-def test_a_stalled_client_loses_the_lock_and_its_write_is_made_once(system, store, s):
+@pytest.mark.law("DU-14")
+def test_a_stalled_client_loses_the_lock_and_its_write_is_made_once(system, store):
     stalling = """
     import signal
     from tenure.basics import crashpoints
@@ -115,7 +116,8 @@ def test_a_stalled_client_loses_the_lock_and_its_write_is_made_once(system, stor
     try:
         line_from(child)
         assert sql(store, "SELECT count(*) FROM pg_locks WHERE classid = 1413828181 AND granted") == [(1,)]
-        assert s.record("meanwhile")
+        with tenure.open(store, timeout=5) as other:
+            assert other.boot("meanwhile")
         child.send_signal(signal.SIGCONT)
         assert line_from(child) == "2"
     finally:

@@ -91,7 +91,7 @@ class Writer:
             woken = [each for each in self._queue if each.done and each is not job]
             self._queue = [each for each in self._queue if not each.done and each is not job]
             self._leader = self._queue[0] if self._queue else None
-            for each in (*woken, *self._queue[:1]):
+            for each in (*self._queue[:1], *woken):  # the leader first, so that its sync overlaps their work
                 if each.turn is not None:
                     each.turn.release()
 

@@ -10,13 +10,13 @@ from hashlib import sha256
 from typing import Any
 
 import psycopg
-from psycopg import generators, pq
 
 from tenure.basics import crashpoints
 from tenure.errors import Conflict, Corrupt, Invalid, TenureError, Unavailable
 from tenure.storage import schema
 from tenure.storage.interface import ConnectionLost, Database, Head, HeadMoved, Place, Reader, Row, Transaction
 from tenure.storage.pool import Pool
+from tenure.storage.postgres_link import Link
 from tenure.storage.postgres_transaction import PostgresTransaction
 from tenure.storage.postgres_url import PostgresUrl
 
@@ -25,23 +25,6 @@ STALL_SECONDS = 10.0  # the longest that the server lets a silent client hold th
 _OLDEST_SERVER = 150000
 _FOLLOWER_LOCK = 1413828182
 _LOST = ("08", "57P", "25P03")  # connection faults, a server that is stopping or starting, and our own stall
-
-
-class Link:
-    """A connection. Values are bound on the client, so several statements can share one round trip."""
-
-    def __init__(self, connection: psycopg.Connection[Row]) -> None:
-        self.connection = connection
-        self.cursor = psycopg.ClientCursor(connection)
-
-    def bind(self, sql: str, values: Sequence[Any]) -> str:
-        return self.cursor.mogrify(sql, values)
-
-    def is_idle(self) -> bool:
-        return self.connection.pgconn.transaction_status == pq.TransactionStatus.IDLE
-
-    def close(self) -> None:
-        self.connection.close()
 
 
 class PostgresDatabase(Database):
@@ -61,6 +44,7 @@ class PostgresDatabase(Database):
         self._translated: dict[str, str] = {}
         self._tables = re.compile(rf"\b(FROM|JOIN|INTO|UPDATE) ({'|'.join(schema.table_names())})\b")
         self._has_connected = False
+        self._may_prepare = True
         self._damage: str | None = None
 
     def translate(self, sql: str) -> str:
@@ -190,16 +174,13 @@ class PostgresDatabase(Database):
 
     def ask_binary(self, link: Link, sql: bytes, values: list[bytes]) -> bool:
         """One statement that gives a boolean. Its values are in binary form, which spares both sides the hex."""
-        connection = link.connection
         try:
-            connection.pgconn.send_query_params(sql, values, None, [1] * len(values))
-            results = connection.wait(generators.execute(connection.pgconn))
-            for result in results:  # a failure of the commit itself comes after the row
-                if result.status == pq.ExecStatus.FATAL_ERROR:
-                    raise psycopg.errors.error_from_result(result)
+            return link.ask(sql, values, prepared=self._may_prepare)
+        except (psycopg.errors.InvalidSqlStatementName, psycopg.errors.DuplicatePreparedStatement):
+            self._may_prepare = False  # a pooler gave us another server connection; nothing was run
+            return self.ask_binary(link, sql, values)
         except psycopg.Error as error:
             raise self._explain(error, link) from None
-        return bool(results[0].get_value(0, 0) == b"t")
 
     def _connect(self) -> Link:
         defaults = {

@@ -17,11 +17,12 @@ from tenure.storage import schema
 from tenure.storage.interface import EMPTY_HEAD, HEAD_SQL, EventRow, Head, HeadMoved, Row, Transaction
 
 if TYPE_CHECKING:
-    from tenure.storage.postgres import Link, PostgresDatabase
+    from tenure.storage.postgres import PostgresDatabase
+    from tenure.storage.postgres_link import Link
 
 _TYPES = {"KEY": "BIGINT PRIMARY KEY", "TEXT": 'TEXT COLLATE "C"', "BYTES": "BYTEA"}
 _FLUSH_BYTES = 4 * 1024 * 1024
-_MOST_APPENDED = 256  # past this, one INSERT of many rows is quicker than the function's loop
+_MOST_APPENDED = 256  # the function finds each part by walking its array, which is slow for more
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"  # so that each statement sees what the lock waited for
 _BYTEA, _BIGINT = 17, 20
 

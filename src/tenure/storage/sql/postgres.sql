@@ -21,7 +21,7 @@ CREATE FUNCTION :SCHEMA.take_lock(wait_ms integer, stall_ms integer) RETURNS voi
 DECLARE unused text;
 BEGIN
     unused := set_config('lock_timeout', wait_ms::text, true)
-        || set_config('idle_in_transaction_session_timeout', stall_ms::text, true)
+        || set_config('idle_in_transaction_session_timeout', stall_ms::text, true)  -- law: DU-14
         || set_config('tcp_user_timeout', stall_ms::text, true);
     unused := pg_advisory_xact_lock(1413828181, ':SCHEMA.events'::regclass::oid::integer);
     unused := :SCHEMA.prepare_commit();
@@ -53,10 +53,10 @@ BEGIN
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    FOR n IN 2 .. cardinality(sessions) LOOP
-        INSERT INTO :SCHEMA.events VALUES (
-            head + n, at, encode(parts[4 * n - 3], 'escape'), sessions[n], parts[4 * n - 2], parts[4 * n - 1], parts[4 * n]
-        );
-    END LOOP;
+    IF cardinality(sessions) > 1 THEN
+        INSERT INTO :SCHEMA.events
+        SELECT head + n, at, encode(parts[4 * n - 3], 'escape'), sessions[n], parts[4 * n - 2], parts[4 * n - 1], parts[4 * n]
+        FROM generate_series(2, cardinality(sessions)) AS n;
+    END IF;
     RETURN :SCHEMA.prepare_commit();
 END $$;
