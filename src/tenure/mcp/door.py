@@ -1,0 +1,79 @@
+"""`Door`: what the operator fixed (run, scope, actor), and the session in which the tools act."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from types import TracebackType
+from typing import Self, TypeVar
+
+import tenure
+from tenure.basics.names import Scope, actor_kind, brief, check_actor, require_human
+
+T = TypeVar("T")
+
+DEFAULT_BUDGET = 20_000
+MIN_BUDGET = 8_000
+
+
+class Door:
+    """A model's way into `scope`, as the agent `actor`. It may also read and cite the scopes in `reads`.
+
+    `approver` is the human at the client, who is asked about held writes; with `None`, nobody is.
+    `budget` is the most bytes of JSON in one answer.
+    """
+
+    def __init__(
+        self,
+        run: tenure.Run,
+        scope: Scope,
+        *,
+        actor: str = "agent:mcp",
+        approver: str | None = None,
+        reads: Iterable[Scope] = (),
+        budget: int = DEFAULT_BUDGET,
+    ) -> None:
+        if actor_kind(check_actor(actor)) != "agent":
+            raise tenure.Invalid(f"A model acts as an agent, not as {brief(actor)}. Name it 'agent:NAME'.")
+        if not isinstance(budget, int) or budget < MIN_BUDGET:
+            raise tenure.Invalid(f"The budget is a number of bytes, at least {MIN_BUDGET}; not {brief(budget)}.")
+        self.run, self.scope, self.actor, self.budget = run, scope, actor, budget
+        self.approver = None if approver is None else require_human(approver, "approve held writes")
+        self.reads = (reads,) if isinstance(reads, str) else tuple(reads)
+        self._lock = threading.Lock()
+        self._session = run.session(scope=scope, actor=actor, reads=self.reads)
+
+    @property
+    def memory(self) -> tenure.Memory:
+        return self._session.memory
+
+    def memories(self, as_of: str | None, known_at: str | None) -> list[tenure.Memory]:
+        """All that it may read, its own scope first."""
+        if as_of is None and known_at is None:
+            return [self.memory]
+        scopes = dict.fromkeys((self.scope, *self.reads))
+        return [self.run.system.memory(scope, as_of=as_of, known_at=known_at) for scope in scopes]
+
+    def write(self, act: Callable[[tenure.Session], T]) -> T:
+        """If the run was taken over, as while a laptop slept, an attached one boots anew and the write goes there."""
+        session = self._session
+        try:
+            return act(session)
+        except tenure.RunEnded:
+            with self._lock:
+                if self._session is session:
+                    self._session = self.run.session(session.id, scope=self.scope, actor=self.actor, reads=self.reads)
+            return act(self._session)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with suppress(*([tenure.TenureError] if error else [])):  # the first error is the one to see
+            self.close()

@@ -1,0 +1,82 @@
+"""What the reading tools do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import tenure
+from tenure.mcp import shapes
+from tenure.mcp.door import Door
+from tenure.mcp.paging import Pager
+from tenure.mcp.schemas import Json
+from tenure.memory.proposal import OBSERVATION, WORLD_STATE
+
+_RECALL_OPTIONS = ("zone", "prefix", "trust", "since", "until", "neighbours")
+
+
+def recall(door: Door, arguments: Json) -> Json:
+    pager, limit = Pager("recall", arguments, door.budget), int(arguments.get("limit", 10))
+    start = pager.start()
+    filters = {name: arguments[name] for name in _RECALL_OPTIONS if name in arguments}
+    memories = _memories(door, arguments)
+    hits = [hit for memory in memories for hit in memory.recall(arguments["query"], limit=limit, **filters)]
+    if len(memories) > 1:
+        hits.sort(key=lambda hit: -hit.score)
+    return pager.page(
+        "hits",
+        (
+            (rank, {"score": round(hit.score, 4), "record": shapes.shown(hit.record, door.budget)})
+            for rank, hit in enumerate(hits[start:limit], start)
+        ),
+    )
+
+
+def get(door: Door, arguments: Json) -> Json:
+    pager = Pager("get", arguments, door.budget)
+    if sum(name in arguments for name in ("key", "record", "prefix")) != 1:
+        raise tenure.Invalid("get takes exactly one of key, record and prefix.")
+    if "record" in arguments:
+        if arguments.keys() - {"record", "cursor"}:
+            raise tenure.Invalid("A record is read as it is known now. Leave out zone, as_of and known_at.")
+        return pager.record(door.memory.record(arguments["record"]))
+    memories = _memories(door, arguments)
+    if "prefix" in arguments:
+        zone, prefix = arguments.get("zone"), arguments["prefix"]
+        return _records(pager, (each for memory in memories for each in memory.list(zone, prefix)))
+    for zone in _zones(arguments):
+        for memory in memories:
+            if record := memory.get(arguments["key"], zone=zone):
+                return pager.record(record)
+    advice = "Nothing is valid under this key; a held fact doesn't count. Try recall, or history for what has ended."
+    return {"record": None, "cut": False, "next": advice}
+
+
+def history(door: Door, arguments: Json) -> Json:
+    records: list[tenure.Record] = []
+    for zone in _zones(arguments):
+        by_scope = (memory.history(arguments["key"], zone=zone) for memory in _memories(door, arguments))
+        records += next((each for each in by_scope if each), [])
+    return _records(Pager("history", arguments, door.budget), records)
+
+
+def why(door: Door, arguments: Json) -> Json:
+    pager = Pager("why", arguments, door.budget)
+    start = pager.start()
+    steps = door.memory.why(arguments["record"]).steps[start:]
+    return pager.page("steps", ((at, shapes.step_of(step, door.budget)) for at, step in enumerate(steps, start)))
+
+
+def _memories(door: Door, arguments: Json) -> list[tenure.Memory]:
+    return door.memories(arguments.get("as_of"), arguments.get("known_at"))
+
+
+def _zones(arguments: Json) -> list[str]:
+    """A model's everyday memory is observations, so a key with no zone must find those too."""
+    return [arguments["zone"]] if "zone" in arguments else [WORLD_STATE, OBSERVATION]
+
+
+def _records(pager: Pager, records: Iterable[tenure.Record]) -> Json:
+    """The marks are ledger positions, so that writes between two pages shift nothing."""
+    start = pager.start()
+    rest = sorted((each for each in records if each.position >= start), key=lambda each: each.position)
+    return pager.page("records", ((each.position, shapes.shown(each, pager.budget)) for each in rest))
