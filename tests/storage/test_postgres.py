@@ -64,6 +64,7 @@ def test_a_commit_that_was_cut_off_is_written_exactly_once(relayed, relay, lose)
 
 def test_round_trips(relayed, relay):
     s = relayed.boot("agent").session(scope="s")
+    s.record("first")  # prepares the statement
     writes = {
         "event": lambda: s.record("tick"),
         "observation": lambda: s.observe("x"),
