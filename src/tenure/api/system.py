@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from types import TracebackType
 from typing import BinaryIO, Self, Unpack
 
@@ -15,7 +16,7 @@ from tenure.audit import backup, export, proofs, rebuild, verify
 from tenure.audit.verify import Progress, Report
 from tenure.basics.files import PathLike, replacing
 from tenure.basics.names import Scope, check_name, parse_scope, scope_text
-from tenure.basics.times import When
+from tenure.basics.times import When, to_datetime
 from tenure.errors import Invalid, TenureError
 from tenure.governance import erasure, proposals, retention
 from tenure.governance.policies import Policies
@@ -50,6 +51,11 @@ class System:
         self.policies = Policies(journal)
         self.schema = Schema(journal)
         self.retention = retention.Retention(journal)
+
+    @property
+    def now(self) -> datetime:
+        """The time by this handle's clock."""
+        return to_datetime(self._journal.read_clock())
 
     def boot(self, app: str, *, generation: int | Iterable[int] = 3, recover: bool = True) -> Run:
         """Starts a run of `app`, which takes over that app's dead runs unless `recover` is false.

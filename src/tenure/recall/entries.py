@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import msgspec
@@ -10,7 +11,9 @@ from tenure.basics import times
 from tenure.ledger import values
 from tenure.memory.proposal import OBSERVATION
 from tenure.memory.timeline import Timeline
-from tenure.words.terms import fold
+from tenure.words.terms import fold, terms_of
+
+_SPEAKER = re.compile(r"([^\W\d]\w{0,30})(?: \w{1,30})?: ")  # as a transcript labels a turn
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -19,6 +22,8 @@ class Entry(msgspec.Struct, gc=False):
     folded: str
     at: int | None
     is_turn: bool  # an observation with no key, whose sense may lie in those around it
+    asks: bool
+    speaker: str  # as a term
 
     @property
     def time(self) -> int:
@@ -35,7 +40,11 @@ def entry_of(timeline: Timeline, stated: dict[str, Any]) -> Entry:
     value = stated.get("decision", stated.get("value"))
     text = value if type(value) is str else " ".join(_texts(values.untag(value)))
     at = times.from_text(stated["at"]) if "at" in stated else None
-    return Entry(timeline, text, fold(text).strip(), at, timeline.key is None and timeline.zone == OBSERVATION)
+    folded = fold(text).strip()
+    label = _SPEAKER.match(folded)
+    speaker = "".join(terms_of(label[1])[-1:]) if label else ""
+    is_turn = timeline.key is None and timeline.zone == OBSERVATION
+    return Entry(timeline, text, folded, at, is_turn, "?" in folded, speaker)
 
 
 def _texts(value: Any) -> list[str]:

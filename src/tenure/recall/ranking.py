@@ -5,9 +5,11 @@ from __future__ import annotations
 import heapq
 import math
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import TypeAlias
+
+import msgspec
 
 from tenure.memory.trust import RANK
 from tenure.recall.entries import Entry
@@ -17,78 +19,127 @@ from tenure.words.terms import fold, query_terms
 
 Scores: TypeAlias = dict[int, float]
 
-_SATURATION, _LENGTH_NORM = 1.2, 0.5  # BM25's k1 and b
+_SATURATION, _LENGTH_NORM = 1.2, 0.3  # BM25's k1 and b
 _MEANING = 0.5  # what the nearest vector adds, where the best match of words has 1
 # What a turn takes from the turn at each distance. An answer follows its question, so earlier turns give more.
 _SHARES = {-2: 0.3, -1: 0.5, 1: 0.3, 2: 0.2}
+_ANSWER_SHARE = 0.8  # in place of the share at -1, if that turn asks something
 _SESSION_SHARE = 0.5
+_NAMED_SPEAKER, _ASKING = 1.2, 0.9
+_SUBSTANCE, _LEAST_SUBSTANCE, _MOST_SUBSTANCE = 0.1, 0.8, 1.15  # a power of a turn's length: "Thanks!" tells little
+_STANDS_ALONE = 1.75  # so that a fact doesn't lose to an equal remark just because remarks have a session
 _SEEDS = 100  # only the best matches lend to their neighbours, which bounds the work
 _LONGEST_QUERY = 20_000
 
 
-def by_words(selections: Sequence[Selection], query: str) -> list[Scores]:
-    """The scores in each selection, with the best at 1."""
+class Matches(msgspec.Struct):
+    """Records' own scores in one selection. `clues` has each term's worth, with the records that hold it."""
+
+    scores: Scores = {}
+    clues: list[tuple[float, Mapping[int, float]]] = []
+    terms: Collection[str] = ()
+
+
+def by_words(selections: Sequence[Selection], query: str) -> list[Matches]:
+    """Statistics are shared between the selections, and the best score of all is 1."""
     folded = fold(query[:_LONGEST_QUERY]).strip()
     terms = query_terms(folded)
     if not terms:  # only signs, such as a quote or an emoji
-        return [{n: 1.0 for n in each.numbers if folded in each.index.entries[n].folded} for each in selections]
+        return [
+            Matches({number: 1.0 for number in each.numbers if folded and folded in each.index.entries[number].folded})
+            for each in selections
+        ]
     total = sum(len(each.numbers) for each in selections)
     floor = _SATURATION * (1 - _LENGTH_NORM)
     slope = _SATURATION * _LENGTH_NORM * total / (sum(each.length for each in selections) or 1)
-    scored: list[Scores] = [{} for _ in selections]
+    found = [Matches(terms=terms) for _ in selections]
     for term, weight in (terms | date_terms(folded)).items():
-        counts = [Counter(filter(each.numbers.__contains__, each.index.postings.get(term, ()))) for each in selections]
+        counts = [each.occurrences(term) for each in selections]
         holders = sum(map(len, counts))
         worth = weight * math.log(1 + (total - holders + 0.5) / (holders + 0.5))
-        for selection, scores, counted in zip(selections, scored, counts, strict=True):
-            lengths, so_far = selection.index.lengths, scores.get
+        for selection, matches, counted in zip(selections, found, counts, strict=True):
+            lengths, scores, so_far = selection.index.lengths, matches.scores, matches.scores.get
             for number, count in counted.items():
                 scores[number] = so_far(number, 0.0) + worth * count / (count + floor + slope * lengths[number])
-    best = max((max(scores.values(), default=0.0) for scores in scored), default=0.0)
-    return [{number: score / best for number, score in scores.items()} for scores in scored]
+            matches.clues.append((worth / (1 + _SATURATION), counted))
+    best = max((max(each.scores.values(), default=0.0) for each in found), default=0.0) or 1.0
+    for each in found:
+        each.scores = {number: score / best for number, score in each.scores.items()}
+        each.clues = [(worth / best, counted) for worth, counted in each.clues]
+    return found
 
 
-def with_meaning(words: Scores, nearness: Scores) -> Scores:
-    return words | {number: words.get(number, 0.0) + _MEANING * near for number, near in nearness.items()}
+def with_meaning(words: Matches, nearness: Scores) -> Matches:
+    if not nearness:
+        return words
+    added = {number: words.scores.get(number, 0.0) + _MEANING * near for number, near in nearness.items()}
+    return Matches(words.scores | added, [*words.clues, (_MEANING, nearness)], words.terms)
 
 
-def with_neighbours(selection: Selection, own: Scores) -> Scores:
+def with_neighbours(selection: Selection, matches: Matches) -> Scores:
     """A reply such as "Yes, last Friday" matches nothing, and answers the turn before it."""
-    index, scores = selection.index, dict(own)
-    best_of: dict[int, float] = {}
-    lifted = set()
+    entries, own, scores = selection.index.entries, matches.scores, dict(matches.scores)
+    session_of: dict[int, int] = {}  # of the turns that lend
+    lifted: dict[int, int] = {}  # each turn that gains, and the best that lent to it
     for seed in _best(own, _SEEDS):
-        entry = index.entries[seed]
-        if not entry.is_turn:  # it stands alone, and must not lose to talk just because talk has neighbours
-            scores[seed] *= 1 + _SESSION_SHARE + _SHARES[-1]
+        if not entries[seed].is_turn:
+            scores[seed] *= _STANDS_ALONE
             continue
-        best_of.setdefault(entry.timeline.session, own[seed])
-        turns = index.turns[entry.timeline.session]
-        place = bisect_left(turns, seed)
-        lifted.add(seed)
-        for distance, share in _SHARES.items():
-            if 0 <= place - distance < len(turns) and (taker := turns[place - distance]) in selection.numbers:
-                scores[taker] = scores.get(taker, 0.0) + share * own[seed]
-                lifted.add(taker)
-    for number in lifted:
-        scores[number] += _SESSION_SHARE * best_of[index.entries[number].timeline.session]
+        session_of[seed] = entries[seed].timeline.session
+        lifted.setdefault(seed, seed)
+        for taker, share in _takers(selection, seed):
+            scores[taker] = scores.get(taker, 0.0) + share * own[seed]
+            lifted.setdefault(taker, seed)
+    covered = _coverage(matches, session_of)
+    usual_length = selection.length / (len(selection.numbers) or 1) or 1
+    for number, lender in lifted.items():
+        entry = entries[number]
+        substance = (selection.index.lengths[number] / usual_length) ** _SUBSTANCE
+        scores[number] = (
+            (scores[number] + _SESSION_SHARE * covered[session_of[lender]])
+            * min(max(substance, _LEAST_SUBSTANCE), _MOST_SUBSTANCE)
+            * (_NAMED_SPEAKER if entry.speaker in matches.terms else 1)
+            * (_ASKING if entry.asks else 1)
+        )
+    for number, lender in lifted.items():
+        if number not in own:  # what matches nothing comes after the match that brought it
+            scores[number] = min(scores[number], 0.99 * scores[lender])
     return scores
+
+
+def _takers(selection: Selection, seed: int) -> Iterator[tuple[int, float]]:
+    entry = selection.index.entries[seed]
+    turns = selection.index.turns[entry.timeline.session]
+    place = bisect_left(turns, seed)
+    for distance, share in _SHARES.items():
+        if 0 <= place - distance < len(turns) and turns[place - distance] in selection.numbers:
+            yield turns[place - distance], _ANSWER_SHARE if distance == -1 and entry.asks else share
+
+
+def _coverage(matches: Matches, session_of: dict[int, int]) -> dict[int, float]:
+    """How much of the query each session matches, in whichever of its turns."""
+    covered = dict.fromkeys(session_of.values(), 0.0)
+    for worth, holders in matches.clues:
+        degrees = sorted((min(holders[seed], 1), session_of[seed]) for seed in session_of.keys() & holders.keys())
+        for session, degree in {session: degree for degree, session in degrees}.items():
+            covered[session] += worth * degree
+    return covered
 
 
 def in_order(selections: Sequence[Selection], scored: Sequence[Scores], known: int | None) -> Iterator[tuple[int, int]]:
     """(which selection, number), best first. Of equals, the more trusted comes first, and then the later."""
-    heap = [(-score, which, number) for which, scores in enumerate(scored) for number, score in scores.items()]
-    heapq.heapify(heap)
+    ranked = heapq.merge(*map(_descending, range(len(scored)), scored), reverse=True)
     said: set[str] = set()
-    while heap:
-        score, equals = heap[0][0], []
-        while heap and heap[0][0] == score:
-            _, which, number = heapq.heappop(heap)
-            equals.append((selections[which].index.entries[number], which, number))
+    for _, tied in groupby(ranked, key=lambda each: each[0]):
+        equals = [(selections[which].index.entries[number], which, number) for _, which, number in tied]
         for entry, which, number in sorted(equals, key=lambda each: _precedence(each[0], known), reverse=True):
             if not entry.is_turn or entry.folded not in said:
                 said.add(entry.folded)
                 yield which, number
+
+
+def _descending(which: int, scores: Scores) -> Iterator[tuple[float, int, int]]:
+    return ((scores[number], which, number) for number in sorted(scores, key=scores.__getitem__, reverse=True))
 
 
 def _precedence(entry: Entry, known: int | None) -> tuple[int, int]:

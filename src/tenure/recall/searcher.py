@@ -107,14 +107,15 @@ def rank(chosen: Sequence[tuple[Shelf, Selection]], search: Search, known: int |
     selections = [selection for _, selection in chosen]
     words = ranking.by_words(selections, search.query)
     meanings = [shelf.nearness(selection, search.query) for shelf, selection in chosen]
-    scored = list(map(ranking.with_meaning, words, meanings))
-    if search.neighbours:
-        scored = list(map(ranking.with_neighbours, selections, scored))
+    scored = [
+        ranking.with_neighbours(selection, matches) if search.neighbours else matches.scores
+        for selection, matches in zip(selections, map(ranking.with_meaning, words, meanings), strict=True)
+    ]
     return [
         Found(
             selections[which].index.entries[number].timeline.id,
             scored[which][number],
-            "words" if number in words[which] else "meaning" if number in meanings[which] else "neighbour",
+            "words" if number in words[which].scores else "meaning" if number in meanings[which] else "neighbour",
         )
         for which, number in islice(ranking.in_order(selections, scored, known), min(search.limit, 2**31))
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -88,6 +89,11 @@ class Selection:
                 self.numbers.add(number)
                 self.length += index.lengths[number]
         self._seen = len(index.changes)
+
+    def occurrences(self, term: str) -> Counter[int]:
+        numbers = self.index.postings.get(term, ())
+        everything = len(self.numbers) == len(self.index.entries)
+        return Counter(numbers if everything else filter(self.numbers.__contains__, numbers))
 
     def _admits(self, entry: Entry) -> bool:
         wanted, moment = self._wanted, self._moment

@@ -1,0 +1,88 @@
+"""`tenure import`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tenure.basics.names import actor_kind
+from tenure.cli.options import JSON_OBJECT, acting, actor_option, common, reading, scope_option
+from tenure.cli.output import count, emit, progress_bar, say, scope_label
+
+if TYPE_CHECKING:
+    from tenure.intake import Summary
+
+_PROBLEMS_SHOWN, _SCOPES_SHOWN = 50, 5
+_FORMATS = {"mcp": "an MCP memory file", "mem0": "a Mem0 export", "table": "a table"}
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@scope_option
+@click.option("--dry-run", is_flag=True, help="Read and count, and write nothing.")
+@click.option("--as", "zone", type=click.Choice(["observations", "facts"]), default="observations", show_default=True)
+@click.option("--source", help="For facts: where the evidence is, unless a row says. Default: the file.")
+@click.option("--type", "kind", help="For facts: the kind of evidence. Default: import.")
+@click.option("--verified-by", help="For facts: who checked them. Default: the actor's kind.")
+@click.option("--provenance", type=JSON_OBJECT, help="For facts: provenance as a JSON object.")
+@click.option("--supersede", is_flag=True, help="For facts: a row replaces the value that its key has.")
+@click.option("--by-user", is_flag=True, help="Give each Mem0 user the scope SCOPE/USER.")
+@click.option("--format", type=click.Choice(list(_FORMATS)), help="Default: told from the content.")
+@click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="How to read 01/02/2026.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1,234 and 1.234.")
+@click.option("--timezone", help="The zone of times that name none, such as Europe/Oslo.")
+@click.option("--encoding", help="A table's encoding, if it is not UTF-8, UTF-16 or Windows-1252.")
+@click.option("--text", is_flag=True, help="Keep a table's values as text, even those that look like numbers.")
+@click.option("--generation", type=click.IntRange(1, 2**31), default=3, help="The generation written. Default: 3.")
+@actor_option
+@common
+def import_command(file: str, dry_run: bool, zone: str, actor: str, **given: Any) -> None:
+    """Bring in an MCP memory file, a Mem0 export or a table."""
+    from tenure import intake
+
+    flags = {"type": given.pop("kind"), "source": given.pop("source"), "verified_by": given.pop("verified_by")}
+    stated = (given.pop("provenance") or {}) | {name: flag for name, flag in flags.items() if flag}
+    if zone == "facts" and not stated:
+        raise click.UsageError("Facts need a stated provenance. Give --source or --verified-by.")
+    if zone != "facts" and (stated or given["supersede"]):
+        raise click.UsageError("Provenance and --supersede are for facts. Add --as facts, or leave them out.")
+    options = {name: given.pop(name) for name in ("scope", "supersede", "by_user", "generation")}
+    options["provenance"] = {"verified_by": actor_kind(actor)} | stated if stated else None
+    parcel = intake.read_file(file, **given)
+    if dry_run:
+        with reading() as system:
+            summary = intake.plan_import(system, parcel, **options)
+    else:
+        with acting(options["generation"]) as run, progress_bar("Importing") as progress:
+            summary = intake.import_file(run, parcel, actor=actor, progress=progress, **options)
+    emit(summary, lambda: _show(summary))
+    if not summary.ok:
+        click.get_current_context().exit(1)
+
+
+def _show(summary: Summary) -> None:
+    scopes = ", ".join(map(scope_label, summary.scopes))
+    where = count(len(summary.scopes), "scope") if len(summary.scopes) > _SCOPES_SHOWN else scopes
+    added = count(summary.added, "fact" if summary.zone == "world_state" else "observation")
+    say(f"Read {count(summary.read, 'entry')} from {summary.file}, {_FORMATS[summary.format]}.")
+    say(f"{'Would propose' if summary.dry_run else 'Added'} {added}{f' to {where}' if where else ''}.")
+    rest = {
+        "known already": summary.known,
+        "left out as expired": summary.expired,
+        "held for review": summary.held,
+        "refused": summary.refused,
+        "unreadable": summary.unreadable,
+    }
+    if counted := [f"{number:,} {what}" for what, number in rest.items() if number]:
+        say(f"{', '.join(counted)}.")
+    for warning in summary.warnings:
+        say(f"Warning: {warning}", err=True)
+    for problem in summary.problems[:_PROBLEMS_SHOWN]:
+        say(f"{summary.file}, {problem}", err=True)
+    if len(summary.problems) > _PROBLEMS_SHOWN:
+        say(f"And {len(summary.problems) - _PROBLEMS_SHOWN:,} more. --json lists them all.", err=True)
+
+
+SECTION = "Memory"
+COMMANDS = [import_command]

@@ -1,0 +1,63 @@
+"""`tenure recall`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import tenure
+from tenure.basics.identity import is_id
+from tenure.cli.memory import _timed
+from tenure.cli.options import TIME, store
+from tenure.cli.output import emit, scope_label, table, value_text
+from tenure.memory.proposal import ZONES
+from tenure.memory.trust import RANK
+from tenure.reading.memory import Hit
+
+
+@click.command()
+@click.argument("query", nargs=-1, required=True)
+@click.option("--limit", type=click.IntRange(0), default=10, show_default=True)
+@click.option("--zone", type=click.Choice(ZONES), multiple=True, help="Repeatable. Default: every zone but legacy.")
+@click.option("--prefix", help="Only keys that start with this.")
+@click.option("--trust", type=click.Choice(list(RANK)), multiple=True, help="Only this trust. Repeatable.")
+@click.option("--since", type=TIME, help="Only what was heard, or became valid, from this time.")
+@click.option("--until", type=TIME, help="And up to this one. A bare date lasts through its day.")
+@click.option("--neighbours/--no-neighbours", default=True, help="Whether what was said around a match counts.")
+@click.option("--embedder", metavar="MODEL", help="Match by meaning too: local, or a model's folder.")
+@click.option("--context", "budget", type=click.IntRange(0), metavar="TOKENS", help="Print a block for a prompt.")
+@_timed
+def recall(query: tuple[str, ...], embedder: str | None, budget: int | None, **given: Any) -> None:
+    """Search a scope's memory.
+
+    QUERY is any text. Put -- before one that starts with a dash.
+    """
+    scope, as_of, known_at = (given.pop(name) for name in ("scope", "as_of", "known_at"))
+    given |= {"zone": given["zone"] or None, "trust": given["trust"] or None}
+    with tenure.open(store(), readonly=True, embedder=embedder) as system:
+        known = system.record(known_at) if is_id("record", known_at) else known_at
+        memory = system.memory(scope, as_of=as_of, known_at=known)
+        if budget is None:
+            hits = memory.recall(" ".join(query), **given)
+            emit(hits, lambda: _show(hits, f"Nothing matches in {scope_label(scope)}. See `tenure scopes`."))
+        else:
+            block = memory.context(" ".join(query), budget=budget, **given)
+            emit({"context": block}, lambda: click.echo(block, nl=bool(block)))
+
+
+def _show(hits: list[Hit], empty: str) -> None:
+    rows = (
+        (
+            *(f"{hit.score:.2f}", hit.match, each.id, each.zone, [each.trust, *(["stale"] if each.stale else [])]),
+            *(each.key, value_text(each.value, 80), each.provenance and each.provenance.source),
+            *(each.at or each.valid_from, each.valid_to),
+        )
+        for hit in hits
+        for each in [hit.record]
+    )
+    table(("score", "match", "id", "zone", "trust", "key", "value", "source", "from", "until"), rows, empty=empty)
+
+
+SECTION = "Memory"
+COMMANDS = [recall]

@@ -1,0 +1,65 @@
+"""What was read from a file, before any of it meets a store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from typing import Any
+
+import msgspec
+
+from tenure.basics.names import check_name
+from tenure.errors import Invalid
+from tenure.ledger import values
+from tenure.memory.proposal import Confidence
+
+
+class Problem(msgspec.Struct, frozen=True):
+    """`where` is such as `line 7`, or `entry 7` in a file that is one JSON document."""
+
+    where: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.cause}"
+
+
+class Item(msgspec.Struct, frozen=True, kw_only=True):
+    """One future record. `details` is whatever else the file said of it, and goes into its provenance."""
+
+    where: str
+    key: str
+    value: Any
+    start: date | None = None
+    end: date | None = None
+    source: str | None = None
+    confidence: Confidence | None = None
+    scope: tuple[str, ...] | None = None
+    user: str | None = None
+    details: dict[str, Any] = {}
+
+
+class Parcel(msgspec.Struct, kw_only=True):
+    name: str
+    format: str
+    items: list[Item] = []
+    problems: list[Problem] = []
+    warnings: list[str] = []
+
+    def add(self, item: Item) -> None:
+        check_name(item.key, "key")
+        values.tag([item.value, item.details])  # so that a dry run refuses what the store would
+        self.items.append(item)
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+    @contextmanager
+    def reading(self, where: str) -> Iterator[None]:
+        """A fault in the block is noted, and the reading goes on."""
+        try:
+            yield
+        except Invalid as error:
+            self.problems.append(Problem(where, str(error)))

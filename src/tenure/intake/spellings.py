@@ -1,0 +1,142 @@
+"""Numbers and dates as spreadsheets write them. One with two readings takes the file's, or is refused."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from zoneinfo import ZoneInfo
+
+from tenure.basics.names import brief
+from tenure.errors import Invalid
+
+DECIMAL_MARKS = ("point", "comma")
+DATE_ORDERS = ("dmy", "mdy")
+
+_EXACT_DIGITS = 15  # what a float keeps
+_FRACTION = r"(?:{mark}(?P<part>[0-9]+))?(?P<power>[eE][-+][0-9]{{1,2}})?"
+_WHOLE = r"(?P<whole>0|[1-9][0-9]*|[1-9][0-9]{{0,2}}(?P<gap>[{gap}'’ \u00a0\u202f])[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*)"
+_NUMBER = {
+    name: re.compile(("(?P<sign>[-−])?" + _WHOLE + _FRACTION).format(mark=mark, gap=gap))
+    for name, mark, gap in (("point", r"\.", ","), ("comma", ",", "."))
+}
+
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ")
+_TIME = re.compile(r"(?:,? |t)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?$")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
+_DAY_THEN_NAME = re.compile(r"(?P<day>\d\d?)(?:st|nd|rd|th)?[-/. ]*(?P<month>[a-z]{3,})[-/., ]*(?P<year>\d{4}|\d\d)")
+_NAME_THEN_DAY = re.compile(r"(?P<month>[a-z]{3,})[-/. ]+(?P<day>\d\d?)(?:st|nd|rd|th)?[-/, ]+(?P<year>\d{4}|\d\d)")
+
+
+def decimal_mark_of(cells: Iterable[str]) -> str | None:
+    """The mark that the cells show, if they show just one."""
+    shown = set()
+    for cell in cells:
+        readings = [name for name, spelling in _NUMBER.items() if (match := spelling.fullmatch(cell)) and match["part"]]
+        if readings and not all(each.fullmatch(cell) for each in _NUMBER.values()):
+            shown.update(readings)
+    return shown.pop() if len(shown) == 1 else None
+
+
+def number_in(cell: str, mark: str | None) -> int | float | None:
+    """`None` for what is better kept as text, such as a code with a leading zero."""
+    readings = {name: number for name in DECIMAL_MARKS if (number := _number(cell, name)) is not None}
+    if mark in readings:
+        return readings[mark]
+    if len(set(readings.values())) > 1:
+        raise Invalid(
+            f"{brief(cell)} is {readings['point']} or {readings['comma']}. Say which with --decimal point or comma."
+        )
+    if cell.count(".") > 1 and "," not in cell:  # an address or a version, unless commas are known to be decimal
+        return None
+    return next(iter(readings.values()), None)
+
+
+def _number(cell: str, mark: str) -> int | float | None:
+    match = _NUMBER[mark].fullmatch(cell)
+    if match is None or (match["gap"] == " " and not match["part"]):  # 555 123 456 is a telephone's
+        return None
+    whole, part = re.sub(r"\D", "", match["whole"]), (match["part"] or "").rstrip("0")
+    if len(whole.lstrip("0") + part) > _EXACT_DIGITS:
+        return None
+    number = float(f"{'-' if match['sign'] else ''}{whole}.{part}{match['power'] or ''}")
+    return int(number) if number.is_integer() and abs(number) < 10**_EXACT_DIGITS else number
+
+
+def date_order_of(cells: Iterable[str]) -> str | None:
+    """The order that the cells show, if they show just one."""
+    shown = set()
+    for cell in cells:
+        if match := _YEAR_LAST.fullmatch(_TIME.sub("", _tidy(cell))):
+            first, second = int(match[1]), int(match[3])
+            shown.update(["dmy"] if second <= 12 < first else ["mdy"] if first <= 12 < second else [])
+    return shown.pop() if len(shown) == 1 else None
+
+
+def zone_named(name: str | None) -> tzinfo | None:
+    try:
+        return None if name is None else UTC if name == "UTC" else ZoneInfo(name)
+    except (KeyError, ValueError, OSError, TypeError):
+        raise Invalid(f"There is no time zone {brief(name)}. Give one such as UTC or Europe/Oslo.") from None
+
+
+def time_in(cell: str, order: str | None, zone: tzinfo | None) -> date:
+    """A date, or an aware datetime. Midnight with no zone is how a spreadsheet writes a date."""
+    text = _tidy(cell)
+    clock = _TIME.search(text)
+    try:
+        day = _day(text[: clock.start()] if clock else text, order)
+        moment = datetime.combine(day, _time_of_day(clock) if clock else time())
+        if moment.tzinfo is None and moment.time() == time():
+            return day
+        return (moment if moment.tzinfo else _in_zone(moment, zone)).astimezone(UTC)
+    except (ValueError, OverflowError):
+        advice = "Format the column as dates" if text.isdecimal() else "Write it like 2026-03-01"
+        raise Invalid(f"{brief(cell)} is not a date{f' in the order {order}' if order else ''}. {advice}.") from None
+
+
+def _tidy(cell: str) -> str:
+    return _WEEKDAY.sub("", " ".join(cell.lower().split()))
+
+
+def _day(text: str, order: str | None) -> date:
+    if match := _YEAR_FIRST.fullmatch(text) or re.fullmatch(r"([12]\d{3})(\d\d)(\d\d)", text):
+        return date(*map(int, match.groups()))
+    if match := _DAY_THEN_NAME.fullmatch(text) or _NAME_THEN_DAY.fullmatch(text):
+        month = [name.startswith(match["month"]) for name in _MONTHS.split()].index(True) + 1
+        return date(_year(match["year"]), month, int(match["day"]))
+    if not (match := _YEAR_LAST.fullmatch(text)):
+        raise ValueError(text)
+    first, second, year = int(match[1]), int(match[3]), _year(match[4])
+    order = order or ("dmy" if match[2] == "." else None)  # nobody puts the month first between points
+    readings = set()
+    for name, month, day in (("dmy", second, first), ("mdy", first, second)):
+        with suppress(ValueError):
+            readings.update([date(year, month, day)] if order in (None, name) else [])
+    if len(readings) > 1:
+        raise Invalid(f"{brief(text)} is {min(readings)} or {max(readings)}. Say which with --dates dmy or mdy.")
+    return min(readings)
+
+
+def _year(digits: str) -> int:
+    return int(digits) + (0 if len(digits) == 4 else 2000 if int(digits) < 69 else 1900)
+
+
+def _time_of_day(clock: re.Match[str]) -> time:
+    hour, minute, second, fraction, half, offset = clock.groups()
+    if half and int(hour) > 12:
+        raise ValueError(hour)
+    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+    offset = "Z" if offset in ("z", "utc", "gmt") else offset or ""
+    return time.fromisoformat(f"{hours:02}:{minute}:{second or '00'}.{fraction or 0}{offset}")
+
+
+def _in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
+    if zone is None:
+        raise Invalid(f"{moment} has no time zone. Name one with --timezone, such as UTC or Europe/Oslo.", code="naive")
+    if (zone.utcoffset(moment) or timedelta()) != (zone.utcoffset(moment.replace(fold=1)) or timedelta()):
+        raise Invalid(f"{moment} falls in a change of the clocks in {zone}. Write it with its offset, such as +01:00.")
+    return moment.replace(tzinfo=zone)

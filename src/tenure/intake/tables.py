@@ -1,0 +1,182 @@
+"""Tables of facts: CSV and its kin as spreadsheets save them, and JSON objects with the same fields."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, tzinfo
+from typing import Any
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.names import brief, parse_scope, scope_text
+from tenure.errors import Invalid
+from tenure.intake import spellings
+from tenure.intake.parcel import Item, Parcel, Problem
+from tenure.memory.proposal import Confidence, checked_confidence
+
+COLUMNS = ("key", "value", "valid_from", "valid_to", "source", "confidence", "scope")
+
+_BY_LETTERS = {name.replace("_", ""): name for name in COLUMNS}
+_DELIMITERS = ",;\t|"
+_LINES_BEFORE_HEADER = 100
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class Habits(msgspec.Struct, frozen=True, kw_only=True):
+    """How the file's author writes, where the file itself may not show it."""
+
+    decimal: str | None
+    dates: str | None
+    zone: tzinfo | None
+    text: bool
+
+
+def column_named(name: str) -> str:
+    return _BY_LETTERS.get(re.sub(r"[\W_]", "", name.casefold()), name.strip())
+
+
+def read_delimited(parcel: Parcel, text: str, habits: Habits) -> None:
+    lines = [line + "\n" for line in text.split("\n")]
+    start, delimiter, header = _header(parcel.name, lines)
+    if titles := [line for line in lines[:start] if not _is_filler(line) and not line.startswith("sep=")]:
+        parcel.warn(f"What stands above the header was taken for a title: {brief(titles[0].strip())}.")
+    rows = []
+    for number, cells in _rows(parcel, lines, start + 1, delimiter):
+        with parcel.reading(f"line {number}"):
+            if _UNDECODED.search("".join(cells)):
+                raise Invalid("It is not in the file's encoding. Save the file as UTF-8, or give --encoding.")
+            if any(cells[len(header) :]):
+                raise Invalid(f"It has more cells than the header. Put quotes around a cell that holds {delimiter!r}.")
+            if any(cells) and [column_named(cell).lower() for cell in cells[: len(header)]] != _lower(header):
+                rows.append((f"line {number}", _named_cells(header, cells)))
+    read_rows(parcel, rows, habits, typed=False)
+
+
+def read_rows(parcel: Parcel, rows: Sequence[tuple[str, Mapping[str, Any]]], habits: Habits, *, typed: bool) -> None:
+    """In `typed` rows, which come from JSON, a value is already what it is meant to be."""
+
+    def cells(*columns: str) -> list[str]:
+        return [cell for _, row in rows for name in columns if isinstance(cell := row.get(name), str)]
+
+    habits = msgspec.structs.replace(
+        habits,
+        decimal=habits.decimal or spellings.decimal_mark_of(cells("value", "confidence")),
+        dates=habits.dates or spellings.date_order_of(cells("valid_from", "valid_to")),
+    )
+    for where, row in rows:
+        with parcel.reading(where):
+            parcel.add(_item(where, row, habits, typed))
+    if others := list(dict.fromkeys(name for _, row in rows for name in row if name not in COLUMNS)):
+        parcel.warn(f"Other columns than {', '.join(COLUMNS)} are kept in the provenance: {brief(others, 200)}.")
+
+
+def _lower(names: Sequence[str]) -> list[str]:
+    return [name.lower() for name in names]
+
+
+def _named_cells(header: Sequence[str], cells: Sequence[str]) -> dict[str, str]:
+    pairs = enumerate(zip(header, cells, strict=False), 1)
+    return {name or f"column {place}": cell for place, (name, cell) in pairs if cell}
+
+
+def _is_filler(line: str) -> bool:
+    bare = line.lstrip("\ufeff \t")
+    return bare.startswith("#") or not bare.strip(_DELIMITERS + '" \n')
+
+
+def _header(name: str, lines: Sequence[str]) -> tuple[int, str, list[str]]:
+    """The header's index, the delimiter and the columns."""
+    candidates = ((start, line) for start, line in enumerate(lines) if not _is_filler(line) or line.startswith("#,"))
+    for _, (start, line) in zip(range(_LINES_BEFORE_HEADER), candidates, strict=False):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            header = [column_named(cell) for cell in cells]
+            if "key" in header and "value" in header:
+                while not header[-1]:
+                    header.pop()
+                if twice := [each for each in header if each and header.count(each) > 1]:
+                    raise Invalid(f"{name}, line {start + 1}: two columns are called {brief(twice[0])}. Rename one.")
+                return start, delimiter, header
+    raise Invalid(
+        f"{name} is not an MCP memory file, a Mem0 export or a table. A table needs a header with key and value.",
+        code="unknown_format",
+    )
+
+
+def _rows(parcel: Parcel, lines: Sequence[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row is read by itself, so that a stray quote spoils one row, and a `#` within quotes is no comment."""
+    while start < len(lines):
+        taken = 1
+        if not _is_filler(lines[start]):
+            rest = (lines[each] for each in range(start, len(lines)))
+            reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+            try:
+                cells = next(reader)
+                taken = reader.line_num
+            except csv.Error as error:
+                cells = _padded_row(lines[start], delimiter)
+                if not cells:
+                    cause = f"It can't be split into cells ({error}). Check its quotes, or give it as JSON Lines."
+                    parcel.problems.append(Problem(f"line {start + 1}", cause))
+            yield start + 1, [cell.strip() for cell in cells]
+        start += taken
+
+
+def _padded_row(line: str, delimiter: str) -> list[str]:
+    """The cells of a row whose only fault is spaces after a closing quote."""
+    tight = re.sub(rf'" +(?=[{re.escape(delimiter)}\n])', '"', line)
+    try:
+        return next(csv.reader([tight], delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return []
+
+
+def _item(where: str, row: Mapping[str, Any], habits: Habits, typed: bool) -> Item:
+    for needed in ("key", "value"):
+        if needed not in row:
+            raise Invalid(f"It has no {needed}. Fill it in, or remove the row.")
+    given = {name: cell for name, cell in row.items() if cell not in (None, "")}
+    start, end = (_time(given.get(name), name, habits) for name in ("valid_from", "valid_to"))
+    if start and end and times.end_of(end, "valid_to") <= times.start_of(start, "valid_from"):
+        raise Invalid(f"It ends ({end}) before it starts ({start}). Check valid_from and valid_to.")
+    others = {name: cell for name, cell in given.items() if name not in COLUMNS}
+    return Item(
+        where=where,
+        key=row["key"],
+        value=row["value"] if typed or habits.text else _value(row["value"], habits.decimal),
+        start=start,
+        end=end,
+        source=str(given["source"]) if "source" in given else None,
+        confidence=_confidence(given["confidence"]) if "confidence" in given else None,
+        scope=_scope(given["scope"]) if "scope" in given else None,
+        details={"fields": others} if others else {},
+    )
+
+
+def _value(cell: str, mark: str | None) -> Any:
+    if cell.lower() in ("true", "false"):
+        return cell.lower() == "true"
+    number = spellings.number_in(cell, mark)
+    return cell if number is None else number
+
+
+def _time(cell: object, column: str, habits: Habits) -> date | None:
+    try:
+        return None if cell is None else spellings.time_in(str(cell), habits.dates, habits.zone)
+    except Invalid as error:
+        raise Invalid(f"{column} {error}") from None
+
+
+def _confidence(cell: object) -> Confidence:
+    if not isinstance(cell, str):
+        return checked_confidence(cell)
+    if match := re.fullmatch(r"(\d{1,3}(?:[.,]\d+)?|[.,]\d+)\s*(%)?", cell):
+        return checked_confidence(round(float(match[1].replace(",", ".")) / (100 if match[2] else 1), 12))
+    return checked_confidence(cell.lower())
+
+
+def _scope(cell: Any) -> tuple[str, ...]:
+    return parse_scope(scope_text(parse_scope(cell) if isinstance(cell, str) else cell))
