@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, tzinfo
 from hashlib import sha256
@@ -32,7 +33,8 @@ def _read_entity(parcel: Parcel, where: str, entry: Mapping[str, Any]) -> None:
     name, observations = _text(entry, "name"), entry.get("observations") or []
     if not isinstance(observations, list):
         raise Invalid(f"Its observations are {brief(observations)}, not a list.")
-    key = f"entity.{name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + _digest(name)}"
+    plain = unicodedata.normalize("NFC", name)
+    key = f"entity.{plain if len(plain) <= _LONGEST_NAME else plain[:_LONGEST_NAME] + _digest(plain)}"
     details = _rest(entry, "type", "observations")
     kind = entry.get("entityType")
     parcel.add(Item(where=where, key=key, value=f"{name} ({kind})" if kind else name, details=details))
@@ -99,4 +101,4 @@ def _rest(entry: Mapping[str, Any], *used: str) -> dict[str, Any]:
 
 
 def _digest(*texts: str) -> str:
-    return sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()[:12]
+    return sha256(unicodedata.normalize("NFC", "\0".join(texts)).encode(errors="surrogatepass")).hexdigest()[:12]

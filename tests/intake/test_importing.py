@@ -1,0 +1,91 @@
+"""What an import does to a store."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tenure.intake import import_file, plan_import
+from tests.intake.test_reading import GRAPH, MEM0, MEMORY, TABLE
+from tests.support import DENY_ALL, HUMAN, QUOTE, only_sqlite, refused
+
+PRICES = "key,value,valid_from,source\nprice,40,2026-03-01,Q-2\nprice,38,2026-01-01,\n"
+
+
+def saved(text):
+    Path("file").write_text(text, encoding="utf-8")
+    return "file"
+
+
+def test_every_format_arrives_as_observations_and_only_once(system, run):
+    for scope, (text, number) in enumerate([(GRAPH, 3), (MEM0, 2), (TABLE, 2)]):
+        scope, size = str(scope), system.status().events
+        assert plan_import(system, saved(text), scope=scope).added == number
+        assert system.status().events == size
+        assert import_file(run, "file", scope=scope).added == number
+        records, size = system.memory(scope).list(), system.status().events
+        assert [(each.zone, each.trust, each.source) for each in records] == [
+            ("observation", "reported", "file")
+        ] * number
+        again = import_file(run, "file", scope=scope)
+        assert (again.added, again.known, system.status().events) == (0, number, size)
+    assert len(system.memory("0").recall("zoe")) == 3
+
+
+def test_a_second_import_undoes_nothing_and_a_changed_file_brings_its_changes(run, s):
+    import_file(run, saved("key,value\na,1\nb,1\nc,1"), scope="acme")
+    s.observe(2, key="a")
+    s.retract("observation:b", reason="wrong")
+    assert import_file(run, "file", scope="acme").added == 0
+    assert import_file(run, saved("key,value\nb,1\nc,3"), scope="acme").added == 1
+    assert {each.key: each.value for each in s.memory.list()} == {"a": 2, "c": 3}
+
+
+def test_facts_pass_the_gate_and_replace_nothing_unasked(system, run, s):
+    first = import_file(run, saved(PRICES), scope="acme", provenance=QUOTE)
+    assert (first.added, first.refused) == (1, 1) and "--supersede" in first.problems[0].cause
+    assert import_file(run, "file", scope="acme", provenance=QUOTE, supersede=True).added == 1
+    assert import_file(run, "file", scope="acme", provenance=QUOTE, supersede=True).known == 2
+    assert [(each.value, each.provenance.source, each.trust) for each in s.memory.history("price")] == [
+        (38, "Q-1042.pdf", "verified"),
+        (40, "Q-2", "verified"),
+    ]
+    assert system.memory("acme", as_of="2026-02-01").get("price").value == 38
+    refused("invalid", import_file, run, saved(MEM0), scope="acme", provenance=QUOTE)
+
+
+def test_an_agents_facts_are_held_once(system, run):
+    for _ in range(2):
+        assert import_file(run, saved(TABLE), scope="acme", provenance=QUOTE, actor="agent:a").held == 2
+    assert (len(system.held()), system.memory("acme").list()) == (2, [])
+
+
+@pytest.mark.parametrize("provenance", [None, QUOTE])
+def test_a_deny_all_policy_lets_nothing_in(system, run, provenance):
+    run.policies.adopt(DENY_ALL, name="closed", actor=HUMAN)
+    summary = import_file(run, saved(TABLE), scope="acme", provenance=provenance)
+    assert (summary.added, summary.refused, system.status().records) == (0, 2, 0)
+
+
+def test_users_scopes_and_expiry(system, run, clock):
+    export = [
+        MEMORY | {"user_id": "ann", "run_id": "theirs", "expiration_date": "2026-06-02"},
+        MEMORY | {"id": "m2", "user_id": "bo", "expiration_date": "2026-05-31"},
+    ]
+    assert "--by-user" in plan_import(system, saved(json.dumps(export)), scope="u").warnings[0]
+    summary = import_file(run, "file", scope="u", by_user=True)
+    [record] = system.memory(("u", "ann")).list()
+    assert (summary.added, summary.expired, record.run_id) == (1, 1, run.id)
+    assert (record.provenance["fields"]["run_id"], record.valid_to.day) == ("theirs", 3)
+    import_file(run, saved("key,value,scope\na,1,x/y\nb,2,"), scope="u")
+    assert [[each.key for each in system.memory(scope).list()] for scope in (("x", "y"), "u")] == [["a"], ["b"]]
+
+
+@only_sqlite
+def test_the_command(cli, system):
+    assert cli("import", saved(GRAPH), "--scope", "acme", "--dry-run", "--json")["added"] == 3
+    assert system.scopes() == []
+    assert "Added 3 observations to acme" in cli("import", "file", "--scope", "acme")
+    assert "provenance" in cli("import", saved(TABLE + "bad\n"), "--as", "facts", status=2)
+    assert "file, line 4: It has no value" in cli("import", "file", "--as", "facts", "--source", "list", status=1)
+    assert system.memory("default").get("price").provenance.verified_by == "human"

@@ -1,0 +1,111 @@
+"""Each format reads the same however it was saved, and what can't be read is named."""
+
+import json
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from tenure.intake import read_file
+from tests.support import refused, utc
+
+ENTITY = {"type": "entity", "name": "Zoë", "entityType": "person", "observations": ["Rows on Sundays"]}
+RELATION = {"type": "relation", "from": "Zoë", "to": "Acme", "relationType": "works_at"}
+MEMORY = {"id": "m1", "memory": "Likes café", "created_at": "2025-03-01T10:00:00-08:00", "updated_at": None}
+GRAPH = "\n".join(json.dumps(each, ensure_ascii=False) for each in (ENTITY, RELATION)) + "\n"
+MEM0 = json.dumps({"results": [MEMORY, MEMORY | {"id": "m2"}]}, indent=2, ensure_ascii=False) + "\n"
+TABLE = "key,value,valid_from,confidence\nprice,1234.5,2026-03-01,0.9\ncafé,Zoë’s,2026-03-25,high\n"
+SAVINGS = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "comments": lambda text: ("# saved\n\n" + text.replace("\n", "\n\n# note\n")).encode(),
+    "no last newline": lambda text: text.rstrip().encode(),
+}
+
+
+def read(content, **options):
+    Path("file").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_file("file", **options)
+
+
+def said(content, **options):
+    parcel = read(content, **options)
+    assert parcel.problems == []
+    return [(each.key, each.value, each.start, each.confidence) for each in parcel.items]
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("text", [GRAPH, MEM0, TABLE], ids=["mcp", "mem0", "table"])
+def test_the_way_of_saving_changes_nothing(text, saving):
+    assert said(SAVINGS[saving](text)) == said(text) != []
+
+
+def test_the_shapes_of_a_graph():
+    expected = said(GRAPH)
+    assert [each[1] for each in expected] == ["Zoë (person)", "Rows on Sundays", "Zoë works_at Acme"]
+    bare = [{name: field for name, field in each.items() if name != "type"} for each in (ENTITY, RELATION)]
+    assert said(GRAPH.replace("\n", "")) == said(json.dumps({"entities": bare[:1], "relations": bare[1:]})) == expected
+    cut = read(GRAPH + '{"type":"entity","observations":[]}\n{"type":"ent')
+    assert (len(cut.items), [each.where for each in cut.problems]) == (3, ["line 3", "line 4"])
+
+
+def test_the_shapes_of_a_mem0_export():
+    assert said(json.dumps([MEMORY])) == said(MEM0)[:1] == [("mem0.m1", "Likes café", utc(2025, 3, 1, 18), None)]
+    cut = read(MEM0[:-40])
+    assert (len(cut.items), len(cut.problems)) == (1, 1)
+    for size, warnings in ((19, 0), (20, 1), (21, 0)):
+        assert len(read(json.dumps([MEMORY] * size)).warnings) == warnings
+    assert "next" in read(json.dumps({"next": "page2", "results": [MEMORY]})).warnings[0]
+    assert "--timezone" in read(json.dumps([MEMORY | {"created_at": "2025-03-01T10:00:00"}])).warnings[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Prices;;;\n;;;\nKEY;Value;Valid From;Confidence\nprice;1.234,50;1.3.2026;0,9\n;;;\ncafé;Zoë’s;25.3.26;High",
+        "key\tvalue\tvalid-from\tconfidence\nprice\t1,234.50\t3/1/2026\t90%\ncafé\tZoë’s\t3/25/2026 0:00\thigh",
+        'key, value, validFrom, confidence,\n"price" , 1234.5, 1-Mar-26, .9,\ncafé, Zoë’s, "March 25, 2026", high,',
+        TABLE.encode("cp1252"),
+        '{"Key":"price","value":1234.5,"valid_from":"01/03/2026","confidence":0.9}\n'
+        '{"key":"café","value":"Zoë’s","valid_from":"25/03/2026","confidence":"high"}',
+    ],
+)
+def test_tables_as_spreadsheets_save_them(content):
+    assert said(content) == [("price", 1234.5, date(2026, 3, 1), 0.9), ("café", "Zoë’s", date(2026, 3, 25), "high")]
+
+
+@pytest.mark.parametrize(
+    ("row", "option", "choice", "value", "start"),
+    [
+        ("1,234;", "decimal", "comma", 1.234, None),
+        ("1.234;", "decimal", "comma", 1234, None),
+        ("1;01/02/2026", "dates", "mdy", 1, date(2026, 1, 2)),
+        ("1;2026-07-01 2:30 PM", "timezone", "Europe/Oslo", 1, utc(2026, 7, 1, 12, 30)),
+    ],
+)
+def test_what_is_ambiguous_names_the_option_that_settles_it(row, option, choice, value, start):
+    content = f"key;value;valid_from\na;{row}"
+    [problem] = read(content).problems
+    assert problem.where == "line 2" and f"--{option}" in problem.cause
+    assert said(content, **{option: choice}) == [("a", value, start, None)]
+
+
+def test_codes_stay_text():
+    codes = ["007", "+4712345678", "192.168.100.200", "1234567890123456789", "NaN", "12e3", "a\n# b"]
+    assert [each[1] for each in said("key,value\n" + "".join(f'k,"{code}"\n' for code in codes))] == codes
+    assert said("key,value\npython,3.10", text=True)[0][1] == "3.10"
+
+
+def test_bad_rows_are_named_and_good_ones_kept():
+    parcel = read('key,value,valid_to\na,"open\nb,1\nc,1,,extra\n,1\nd,\ne,1,2026-02-30\nf\0,1\ng,2')
+    assert [each.key for each in parcel.items] == ["b", "g"]
+    assert [each.where for each in parcel.problems] == [f"line {number}" for number in (2, 4, 5, 6, 7, 8)]
+
+
+def test_other_files_are_refused_whole():
+    for content in ("just prose", '{"id": "s", "events": []}', b"PK\x03\x04", b"SQLite format 3\0", bytes(range(256))):
+        refused("unknown_format", read, content)
+    refused("invalid", read, "key,value,Value\na,1,2")
+    refused("invalid", read, "[" * 100_000, format="mem0")
+    refused("not_found", read_file, "missing")
