@@ -6,7 +6,19 @@ from tenure.api.run import Run
 from tenure.api.session import Session
 from tenure.api.system import System
 from tenure.basics.limits import Limits
-from tenure.errors import Blocked, Conflict, Corrupt, Invalid, NeedsReview, NotFound, RunEnded, TenureError, Unavailable
+from tenure.calls.settling import Resolution
+from tenure.errors import (
+    Blocked,
+    CallFailed,
+    Conflict,
+    Corrupt,
+    Invalid,
+    NeedsReview,
+    NotFound,
+    RunEnded,
+    TenureError,
+    Unavailable,
+)
 from tenure.journal.events import Event
 from tenure.ledger.notes import Checkpoint
 from tenure.memory.provenance import Provenance
@@ -18,6 +30,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Blocked",
+    "CallFailed",
     "Checkpoint",
     "Conflict",
     "Corrupt",
@@ -30,6 +43,7 @@ __all__ = [
     "NotFound",
     "Provenance",
     "Record",
+    "Resolution",
     "Run",
     "RunEnded",
     "Session",

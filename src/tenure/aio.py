@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager
 from contextvars import copy_context
 from functools import wraps
@@ -20,6 +20,7 @@ from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 import tenure
+from tenure.calls import pending, running
 from tenure.journal.search import EventFilters
 
 __all__ = ["Memory", "Run", "Session", "System", "attach", "init", "open"]
@@ -108,6 +109,16 @@ class Memory(_Twin[tenure.Memory]):
     impact = _threaded(tenure.Memory.impact)
 
 
+class PendingCall(_Closing[pending.PendingCall]):
+    id = property(lambda self: self.sync.id)
+    replayed = property(lambda self: self.sync.replayed)
+    result = property(lambda self: self.sync.result)
+    result_position = property(lambda self: self.sync.result_position)
+
+    finish = _threaded(pending.PendingCall.finish)
+    fail = _threaded(pending.PendingCall.fail)
+
+
 class Session(_Closing[tenure.Session]):
     def __init__(self, sync: tenure.Session) -> None:
         super().__init__(sync)
@@ -123,6 +134,24 @@ class Session(_Closing[tenure.Session]):
     propose = _threaded(tenure.Session.propose)
     events = _listed(tenure.Session.events)
     close = _threaded(tenure.Session.close)
+
+    async def call(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, idempotency_key: str | None = None
+    ) -> Any:
+        """An async tool runs on this loop. If this is cancelled, so is that tool, and its outcome is unknown."""
+        waiter = running.Waiter(asyncio.get_running_loop())
+
+        def work() -> Any:
+            running.waiter.set(waiter)
+            return self.sync.call(name, arguments, idempotency_key=idempotency_key)
+
+        try:
+            return await asyncio.wrap_future(running.on_a_thread(work))
+        except asyncio.CancelledError:
+            waiter.leave()
+            raise
+
+    begin_call = _opener(tenure.Session.begin_call, PendingCall)
 
     @asynccontextmanager
     async def batch(self) -> AsyncIterator[Self]:
@@ -167,6 +196,7 @@ class Run(_Closing[tenure.Run]):
     system = property(lambda self: System(self.sync.system))
 
     session = _opener(tenure.Run.session, Session)
+    register = _threaded(tenure.Run.register)
     recover = _threaded(tenure.Run.recover)
     abandon = _threaded(tenure.Run.abandon)
     approve = _threaded(tenure.Run.approve)

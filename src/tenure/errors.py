@@ -42,7 +42,7 @@ class Blocked(TenureError):
 
 
 class NeedsReview(TenureError):
-    """The write is held until a person approves or rejects `proposal_id`."""
+    """The write or call is held until a person approves or rejects `proposal_id`."""
 
     code = "needs_review"
 
@@ -60,6 +60,31 @@ class Conflict(TenureError):
     def __init__(self, message: str, *, code: str | None = None, current: Any = None) -> None:
         super().__init__(message, code=code)
         self.current = current
+
+
+class CallFailed(TenureError):
+    """A tool call ended as `error`, `timeout` or `unknown`. `result` is the tool's own answer, if it gave one.
+
+    `acted` means that the tool did its work, and only its result is unusable.
+    """
+
+    code = "call_failed"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str | None = None,
+        status: str = "error",
+        call_id: str = "",
+        result: Any = None,
+        acted: bool = False,
+    ) -> None:
+        super().__init__(message, code=code)
+        self.status = status
+        self.call_id = call_id
+        self.result = result
+        self.acted = acted
 
 
 class RunEnded(TenureError):

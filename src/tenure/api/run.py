@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+import msgspec
+
+from tenure.api.calls import RunCalls, RunCapabilities
 from tenure.api.session import Session
 from tenure.audit import keys
 from tenure.basics.names import Scope, check_name, check_reason, require_human, scope_text
+from tenure.calls.registry import Registry
+from tenure.calls.tools import tool_of
+from tenure.capabilities import Descriptor
 from tenure.errors import Blocked, Conflict, Invalid, NotFound, TenureError
 from tenure.governance import erasure, receipts, review
 from tenure.governance.policies import RunPolicies
+from tenure.governance.proposals import ProposalInfo
 from tenure.governance.receipts import Receipt
 from tenure.governance.retention import RunRetention
 from tenure.governance.schema import RunSchema
@@ -28,6 +35,8 @@ from tenure.runs.listing import Inherited
 if TYPE_CHECKING:
     from tenure.api.system import System
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 
 class Run:
     """Get one from `System.boot` or `tenure.attach`. Every write belongs to a run."""
@@ -41,6 +50,12 @@ class Run:
     @property
     def _life(self) -> Life:
         return self._current()[1]
+
+    @property
+    def _registry(self) -> Registry:
+        """On the handle and not on the life, so that an attached run keeps its tools when it boots anew."""
+        registry: Registry = vars(self).get("_tools") or vars(self).setdefault("_tools", Registry())
+        return registry
 
     @property
     def system(self) -> System:
@@ -76,7 +91,8 @@ class Run:
     @property
     def inherited(self) -> Inherited:
         """What the dead runs had left open when this run took them over."""
-        return self._life.inherited
+        left = self._life.inherited
+        return msgspec.structs.replace(left, calls=tuple(map(self.calls.get, left.calls))) if left.calls else left
 
     @property
     def startup_check(self) -> boot.StartupCheck:
@@ -94,6 +110,24 @@ class Run:
     def retention(self) -> RunRetention:
         return RunRetention(self._life)
 
+    @property
+    def calls(self) -> RunCalls:
+        return RunCalls(self)
+
+    @property
+    def capabilities(self) -> RunCapabilities:
+        return RunCapabilities(self)
+
+    def register(
+        self, /, function: F, *, name: str | None = None, descriptor: Descriptor | None = None, **descriptor_fields: Any
+    ) -> F:
+        """Makes a function, sync or async, a tool of this run's sessions. Returns it, so this works as a decorator.
+
+        Its contract comes from its type hints. With `descriptor`, it takes one argument: the dict of arguments.
+        """
+        self._registry.add(self._life, tool_of(function, name, descriptor, descriptor_fields))
+        return function
+
     def session(
         self,
         session_id: str | None = None,
@@ -110,7 +144,9 @@ class Run:
 
         It may also read and cite the scopes in `reads`. `traceparent` joins a W3C trace that is under way.
         """
-        return Session(self._life, session_id, scope, actor, reads, parent, persona, on_behalf_of, traceparent)
+        return Session(
+            self._life, self._registry, session_id, scope, actor, reads, parent, persona, on_behalf_of, traceparent
+        )
 
     def recover(self) -> list[str]:
         """Takes over this app's runs that have died since the boot. Returns their ids."""
@@ -122,13 +158,16 @@ class Run:
         actor, reason = require_human(actor, "abandon a run"), check_reason(reason)
         life.commit(lambda commit: boot.abandon(commit, life.journal.database, life.run, run_id, actor, reason))
 
-    def approve(self, proposal_id: str, *, actor: str, edit: Mapping[str, Any] | None = None) -> Record:
-        """Commits a held write, once. `edit` changes fields of its entry, such as `{"value": 40}`."""
+    def approve(self, proposal_id: str, *, actor: str, edit: Mapping[str, Any] | None = None) -> Record | ProposalInfo:
+        """Commits a held write, once. `edit` changes fields of its entry, such as `{"value": 40}`.
+
+        For a held call it returns the proposal, and the same call then goes through once.
+        """
         return review.approve(self._life, proposal_id, actor, edit)
 
-    def approve_all(self, proposal_ids: Iterable[str], *, actor: str) -> dict[str, Record | TenureError]:
+    def approve_all(self, proposal_ids: Iterable[str], *, actor: str) -> dict[str, Record | ProposalInfo | TenureError]:
         """Approves each in turn. One that is refused has its error in place of a record, and stops no other."""
-        outcomes: dict[str, Record | TenureError] = {}
+        outcomes: dict[str, Record | ProposalInfo | TenureError] = {}
         for proposal in [proposal_ids] if isinstance(proposal_ids, str) else proposal_ids:
             proposal_id = getattr(proposal, "id", proposal)
             try:

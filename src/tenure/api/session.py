@@ -14,6 +14,10 @@ import msgspec
 from tenure.basics import times
 from tenure.basics.identity import new_id, new_span_id, new_trace_id
 from tenure.basics.names import Scope, check_actor, check_name, parse_scope, scope_text
+from tenure.calls import bus
+from tenure.calls.admission import Caller
+from tenure.calls.pending import PendingCall
+from tenure.calls.registry import Registry
 from tenure.errors import Invalid, RunEnded, TenureError
 from tenure.gate.author import Author
 from tenure.gate.batch import Batch
@@ -59,6 +63,7 @@ class Session:
     def __init__(
         self,
         life: Life,
+        registry: Registry,
         session_id: str | None,
         scope: Scope,
         actor: str | None,
@@ -75,6 +80,7 @@ class Session:
         if traceparent is not None:
             trace_id, parent_span_id = sessions.parse_traceparent(traceparent)
         self._life = life
+        self._registry = registry
         self._scope = scope_text(scope, limits)
         self._reads = tuple(scope_text(each, limits) for each in ([reads] if isinstance(reads, str) else reads))
         self._opening = sessions.Opening(
@@ -177,6 +183,19 @@ class Session:
             entry = {**entry, "because": self._cited(entry["because"])}
         return self._submit(from_entry(entry, self._limits), declared=True)
 
+    def call(self, name: str, arguments: Mapping[str, Any] | None = None, *, idempotency_key: str | None = None) -> Any:
+        """Calls a registered tool through the gate, and returns its result. It commits at once, also in a batch.
+
+        Under a key that this scope has used for the tool before, it returns the recorded result.
+        """
+        return bus.call(self._caller(), name, arguments, idempotency_key)
+
+    def begin_call(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, idempotency_key: str | None = None
+    ) -> PendingCall:
+        """The first half of `call`, for a framework that runs the tool itself."""
+        return bus.begin(self._caller(), name, arguments, idempotency_key)
+
     def events(self, last: int | None = None, *, event_type: str | Sequence[str] | None = None) -> Events:
         """This session's committed events, from every run, oldest first."""
         search = Search(self._life.journal.database, {"event_type": event_type}, session=self._author.session)
@@ -238,6 +257,9 @@ class Session:
 
     def __repr__(self) -> str:
         return f"<Session {self.id!r} in {self._scope!r} as {self.actor!r}>"
+
+    def _caller(self) -> Caller:
+        return Caller(self._life, self._registry, self._commit, self.span_id)
 
     def _open(self, parent: int | str | None) -> None:
         life = self._life

@@ -16,6 +16,11 @@ CRASH_POINTS = (
     "rebuild.mid_swap",
     "upgrade.before_commit",
     "erase.after_commit",
+    "call.before_intent",
+    "call.after_intent",
+    "call.between_attempts",
+    "call.before_outcome",
+    "call.after_outcome",
 )
 
 _armed: dict[str, Callable[[], None]] = {}

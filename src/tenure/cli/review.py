@@ -20,10 +20,12 @@ from tenure.cli.options import (
 )
 from tenure.cli.output import count, emit, fields, say, scope_label, table, text_of, value_text
 
+_CALL_APPROVED = "Approved. The same call now goes through, once."
+
 
 @click.group()
 def review() -> None:
-    """Decide on writes that the policy holds."""
+    """Decide on writes and calls that the policy holds."""
 
 
 @review.command("list")
@@ -31,14 +33,14 @@ def review() -> None:
 @click.option("--contested", is_flag=True, help="Only those that have a rival value.")
 @common
 def list_held(scope: tuple[str, ...] | None, contested: bool) -> None:
-    """List the writes that wait, oldest first."""
+    """List the writes and calls that wait, oldest first."""
     with reading() as system:
         held = system.held(scope, contested=contested)
     rows = (
         (
             *(each.id, each.age, scope_label(each.scope), each.actor, each.action, each.key),
             value_text(each.replaces[0].value if each.action == "retract" and each.replaces else each.value),
-            f"{each.trust}{', contested' if each.contested else ''}",
+            f"{each.trust or ''}{', contested' if each.contested else ''}",
         )
         for each in held
     )
@@ -88,19 +90,22 @@ def approve(
     edit: dict[str, Any] | None,
     actor: str,
 ) -> None:
-    """Commit held writes. One id prints its record; several print a list."""
+    """Commit held writes, or let held calls through once. One id prints its record; several print a list."""
     edit = (edit or {}) | ({} if value is None else {"value": json_or_text(value)})
     if bool(proposal_ids) == everything or (scope and not everything) or (edit and len(proposal_ids) != 1):
         raise click.UsageError("Give ids, or --all with an optional --scope. An edit is for exactly one id.")
     with acting() as run:
         if len(proposal_ids) == 1:
             record = run.approve(proposal_ids[0], actor=actor, edit=edit)
-            emit(record, f"Approved as {record.id}")
+            done = f"Approved as {record.id}" if isinstance(record, tenure.Record) else _CALL_APPROVED
+            emit(record, done)
             return
         held = run.system.held(scope) if everything else []
         outcomes = run.approve_all(proposal_ids or [each.id for each in held if not each.contested], actor=actor)
-    records = [each for each in outcomes.values() if isinstance(each, tenure.Record)]
-    emit(records, f"Approved {count(len(records), 'write')}.")
+    records = [each for each in outcomes.values() if not isinstance(each, tenure.TenureError)]
+    writes = sum(isinstance(each, tenure.Record) for each in records)
+    calls = f" and {count(len(records) - writes, 'call')}" if len(records) > writes else ""
+    emit(records, f"Approved {count(writes, 'write')}{calls}.")
     if contested := sum(each.contested for each in held):
         say(
             f"{contested:,} have rivals and still wait, so that their order decides nothing. Approve one by its id.",

@@ -14,15 +14,20 @@ from tenure.gate.author import Author, author_of
 from tenure.gate.enact import proposal_in
 from tenure.journal.events import Event, events_at
 from tenure.journal.view import View
-from tenure.ledger import values
+from tenure.ledger import types, values
 from tenure.ledger.envelope import Envelope
 from tenure.memory.proposal import Proposal
 from tenure.projections.proposals import HELD
 from tenure.reading.records import Record, records_of
 
+CALL = "call"
+
 
 class ProposalInfo(msgspec.Struct, frozen=True, kw_only=True):
-    """`status` is `held`, `approved`, `settled`, `rejected`, `ended` (a rival was chosen) or `blocked`."""
+    """`status` is `held`, `approved`, `settled`, `rejected`, `ended` (a rival was chosen) or `blocked`.
+
+    A held call has the action `call`, its tool as `key` and its arguments as `value`. Its approval ends up `spent`.
+    """
 
     id: str
     status: str
@@ -80,14 +85,23 @@ def filed_where(view: View, where: str, arguments: tuple[Any, ...]) -> list[File
         envelope, entry = view.existing_event(position)
         if entry is not None:
             check = view.existing_event(position + 1)[1] or {}
-            found.append(Filed(proposal_id, status, envelope, entry, check, proposal_in(entry)))
+            if envelope.type == types.CALL_REQUESTED:
+                entry = {"actor": entry["actor"], "key": entry["tool"], "value": entry["arguments"]} | {
+                    name: entry[name] for name in ("call_id", "version")
+                }
+                proposal = Proposal(action=CALL, schema_version=None, zone="")
+            else:
+                proposal = proposal_in(entry)
+            found.append(Filed(proposal_id, status, envelope, entry, check, proposal))
     return found
 
 
 def filed(view: View, proposal_id: object) -> Filed:
     found = filed_where(view, "id = ?", (check_name(getattr(proposal_id, "id", proposal_id), "proposal's id"),))
     if not found:
-        raise NotFound(f"No held or refused write has the id {brief(proposal_id)}. `tenure review list` shows them.")
+        raise NotFound(
+            f"No held or refused write or call has the id {brief(proposal_id)}. `tenure review list` shows them."
+        )
     return found[0]
 
 

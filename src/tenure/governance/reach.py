@@ -19,6 +19,7 @@ from tenure.reading.finder import Finder
 from tenure.storage.interface import query_in
 
 IN_SCOPE = " AND session IN (SELECT ref FROM sessions WHERE scope = ?)"
+_OF_PROPOSALS = "((type >= 'memory.' AND type < 'review/') OR type IN ('call.requested', 'call.held'))"
 
 
 class Target(msgspec.Struct, kw_only=True):
@@ -137,7 +138,7 @@ class Reach:
     def _gather_writes(self, scope: int) -> None:
         """Every event of each write that stated, repeated or retracted one of the records."""
         by_proposal: dict[str | None, list[int]] = {}
-        for envelope in self._envelopes(f"{IN_SCOPE} AND type >= 'memory.' AND type < 'review/'", scope):
+        for envelope in self._envelopes(f"{IN_SCOPE} AND {_OF_PROPOSALS}", scope):
             if envelope.proposal:
                 by_proposal.setdefault(envelope.proposal, []).append(envelope.position)
             retracted = envelope.ends[0][0] if envelope.ends and envelope.record is None else None

@@ -24,7 +24,7 @@ from tenure.projections.state import RetentionRule
 from tenure.runs.life import Life
 
 KINDS = {
-    "transcripts": "messages, spans, and lines imported from the prototype",
+    "transcripts": "messages, spans, tool calls and their results, and lines imported from the prototype",
     "events": "the application's own events",
     "observations": "observations",
     "refusals": "proposals that were blocked, rejected or ended",
@@ -150,7 +150,7 @@ def _due(view: View, rule: RetentionRule, cutoff: int) -> Target:
                 if envelope.zone == OBSERVATION and envelope.record and not envelope.restates:
                     target.records.add(envelope.record)
             elif (
-                (envelope.type in _TRANSCRIPT_TYPES)
+                (envelope.type in _TRANSCRIPT_TYPES or envelope.call is not None)
                 if rule.kind == "transcripts"
                 else not types.is_reserved(envelope.type)
             ):

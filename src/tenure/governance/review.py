@@ -1,9 +1,9 @@
-"""Approving, rejecting and settling held writes."""
+"""Approving, rejecting and settling held writes and calls."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -12,7 +12,7 @@ from tenure.errors import Blocked, Conflict, Invalid, NotFound, TenureError
 from tenure.gate.author import Author
 from tenure.gate.enact import Outcome, Write, commit_record, enact, error_of, proposal_in, record_verdict
 from tenure.gate.ruling import Ruling, judge
-from tenure.governance.proposals import Filed, filed, held_for_key
+from tenure.governance.proposals import CALL, Filed, ProposalInfo, describe, filed, held_for_key
 from tenure.journal.view import Commit
 from tenure.ledger import types, values
 from tenure.memory.proposal import confidence_percent
@@ -23,19 +23,26 @@ from tenure.projections.sessions import scope_ref
 from tenure.reading.records import Record
 from tenure.runs.life import Life
 
+T = TypeVar("T")
 
-def approve(life: Life, proposal_id: str, actor: str, edit: Mapping[str, Any] | None) -> Record:
+
+def approve(life: Life, proposal_id: str, actor: str, edit: Mapping[str, Any] | None) -> Record | ProposalInfo:
     actor = check_actor(actor)
     if edit is not None and not isinstance(edit, Mapping):
         raise Invalid(f"An edit is a dict of the entry's fields, such as {{'value': 40}}; not {brief(edit)}.")
 
-    def work(commit: Commit) -> Outcome:
+    def work(commit: Commit) -> Outcome | ProposalInfo:
         held = _still_held(commit, proposal_id)
         author = held.author(commit, life.id)
         if refusal := _unfit_approver(actor, author):
             check = {"proposal_id": held.id, "verdict": DENY, "rule_hits": [refusal.code], "reason": str(refusal)}
             commit.write(author.envelope(types.POLICY_CHECK, proposal=held.id, verdict=DENY), check, actor=actor)
             return refusal
+        if held.proposal.action == CALL:  # the policy is asked again when the call is made again
+            if edit:
+                raise Invalid("A call is approved as it stands. Reject it, and have it made with other arguments.")
+            _close(commit, held, author, types.REVIEW_APPROVED, actor)
+            return describe(commit, [filed(commit, held.id)])[0]
         if edit:
             return _approve_edited(life, commit, held, msgspec.structs.replace(author, actor=actor), edit)
         ruling = judge(commit, life.journal.bench(commit.state), author, held.proposal, approved_by=actor)
@@ -108,9 +115,7 @@ def _winner(rule: str, field: list[_Contender]) -> _Contender:
 def _still_held(commit: Commit, proposal_id: str) -> Filed:
     held = filed(commit, proposal_id)
     if held.status != HELD:  # law: PO-04
-        raise Conflict(
-            f"The proposal {held.id} is not waiting: it was {held.status}. Propose the write again.", code="PO-04"
-        )
+        raise Conflict(f"The proposal {held.id} is not waiting: it was {held.status}. Propose it again.", code="PO-04")
     return held
 
 
@@ -158,7 +163,7 @@ def _close(commit: Commit, held: Filed, author: Author, event_type: str, actor: 
     commit.write(envelope, {"proposal_id": held.id} | details, actor=actor)
 
 
-def _record_or_raise(outcome: Outcome) -> Record:
+def _record_or_raise(outcome: T | TenureError) -> T:
     if isinstance(outcome, TenureError):
         raise outcome
     return outcome

@@ -54,6 +54,18 @@ ERASED = "erasure.performed"
 RETENTION_ADOPTED = "erasure.retention_adopted"
 RETENTION_DROPPED = "erasure.retention_dropped"
 
+CAPABILITY_REGISTERED = "capability.registered"
+CAPABILITY_UNREGISTERED = "capability.unregistered"
+CAPABILITY_ACCEPTED = "capability.accepted"
+CAPABILITY_CHARGED = "capability.charged"
+
+CALL_REQUESTED = "call.requested"
+CALL_HELD = "call.held"
+CALL_RETRIED = "call.retried"
+CALL_FINISHED = "call.finished"
+CALL_RESOLVED = "call.resolved"
+CALL_REPLAYED = "call.replayed"
+
 PROTOTYPE_RUN = "prototype.run"
 PROTOTYPE_LINE = "prototype.line"
 PROTOTYPE_IMPORTED = "prototype.imported"

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import msgspec
 
-ACTIONS = ("observe", "remember", "retract", "decide", "erase")
+from tenure.ledger import values
+
+ACTIONS = ("observe", "remember", "retract", "decide", "erase", "call")
+
+_LARGEST_LONG = 2**63 - 1
+_ESCAPES = ("__entity", "__extn", "__expr")  # keys that Cedar would read as its own syntax
 
 
 class Question(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
@@ -28,12 +34,20 @@ class Question(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, gc=Fals
     secret: bool = False
     has_schema: bool = False
     generation: int = 3
+    tool: str = ""
+    provider: str = ""
+    read_only: bool = False
+    idempotent: bool = False
+    destructive: bool = False
+    arguments: str = "{}"  # this and the next are JSON, from `cedar_arguments`
+    millionths: str = "{}"
 
     def as_cedar_request(self) -> dict[str, Any]:
         """Callers' text travels as data in the request, and is never spliced into Cedar."""
         context = msgspec.structs.asdict(self)
         del context["action"]
         context["provenance"] = dict(zip(("type", "source", "verified_by"), self.provenance, strict=True))
+        context["arguments"], context["millionths"] = msgspec.Raw(self.arguments), msgspec.Raw(self.millionths)
         kind, _, name = self.actor.partition(":")
         return {
             "principal": {"type": kind.capitalize(), "id": name},
@@ -44,3 +58,47 @@ class Question(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, gc=Fals
 
 
 CONTEXT_FIELDS = frozenset(Question.__struct_fields__) - {"action"}
+
+
+def cedar_arguments(arguments: dict[str, Any]) -> tuple[str, str]:
+    """A tool's arguments as Cedar can hold them, and again with each number in millionths.
+
+    No argument is ever left out, or a rule that asks whether it is there would silently not apply.
+    """
+    return _cedar_json(arguments, 1), _cedar_json(arguments, 1_000_000)
+
+
+def _cedar_json(arguments: dict[str, Any], scale: int) -> str:
+    def held(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {f"_{key}" if key in _ESCAPES else held(str(key)): held(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [held(item) for item in value]
+        if isinstance(value, str):
+            return value.encode("utf-8", "replace").decode()
+        if isinstance(value, bool):
+            return value
+        if type(value).__name__ in ("date", "datetime", "UUID"):
+            return str(msgspec.to_builtins(value))
+        long = _long(value, scale)
+        if long is None:  # law: CA-10
+            return {"opaque": "null" if value is None else type(value).__name__}  # to order or match it is an error
+        return long
+
+    return msgspec.json.encode(held(arguments)).decode()
+
+
+def _long(number: Any, scale: int) -> int | None:
+    from decimal import Decimal
+    from fractions import Fraction
+
+    if not values.is_number(number):
+        return None
+    written = Decimal(repr(number) if isinstance(number, float) else number)
+    if not written.is_finite() or abs(written.adjusted()) > 400:
+        return None
+    exact = Fraction(written) * scale
+    if abs(exact) >= _LARGEST_LONG or (scale == 1 and exact.denominator > 1):
+        return None
+    # A remainder rounds to the odd neighbour, so that the result never equals a round limit that the number passes.
+    return math.floor(exact) | (exact.denominator > 1)

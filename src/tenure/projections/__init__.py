@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from tenure.ledger import types
 from tenure.ledger.envelope import Envelope
-from tenure.projections import erasures, proposals, records, runs, sessions, state
+from tenure.projections import calls, erasures, proposals, records, runs, sessions, state
 from tenure.storage.interface import Tables
 
 Projector: TypeAlias = Callable[[Tables, Envelope, Any], None]
@@ -44,9 +44,17 @@ PROJECTORS: dict[str, tuple[Projector, ...]] = {
     types.OVERRIDE_GRANTED: (proposals.override_granted,),
     types.OVERRIDE_REVOKED: (proposals.override_revoked,),
     types.SCHEMA_UPGRADED: (state.upgraded,),
-    types.ERASED: (erasures.erased,),
+    types.ERASED: (erasures.erased, calls.erased),
     types.RETENTION_ADOPTED: (state.retention_adopted,),
     types.RETENTION_DROPPED: (state.retention_dropped,),
+    types.CAPABILITY_REGISTERED: (calls.registered,),
+    types.CAPABILITY_ACCEPTED: (calls.accepted,),
+    types.CAPABILITY_CHARGED: (calls.charged,),
+    types.CALL_REQUESTED: (calls.requested,),
+    types.CALL_HELD: (proposals.held,),
+    types.CALL_RETRIED: (calls.retried,),
+    types.CALL_FINISHED: (calls.ended,),
+    types.CALL_RESOLVED: (calls.ended,),
     types.PROTOTYPE_RUN: (runs.imported,),
 }
 

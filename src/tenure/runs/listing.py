@@ -55,7 +55,7 @@ class SessionInfo(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Inherited(msgspec.Struct, frozen=True):
-    """What dead runs left open: sessions, the ids of held proposals, and calls."""
+    """What dead runs left open: sessions, the ids of held proposals, and calls of unknown outcome."""
 
     sessions: tuple[SessionInfo, ...] = ()
     proposals: tuple[str, ...] = ()
@@ -112,7 +112,14 @@ def list_sessions(reader: Reader, where: str, values: tuple[Any, ...]) -> list[S
 def inherited_by(reader: Reader, run_id: str) -> Inherited:
     held = "holder = ? AND run <> holder"
     proposals = reader.query(f"SELECT id FROM proposals WHERE {held} ORDER BY position", (run_id,))
+    # By app and not by holder, so that a call is listed by each recovery until someone settles it.
+    calls = reader.query(
+        "SELECT c.id FROM calls c JOIN runs r ON r.id = c.run"
+        " WHERE c.unsettled = 1 AND r.status IN (?, ?) AND r.app = (SELECT app FROM runs WHERE id = ?)",
+        (runs.RECOVERED, runs.CLOSED, run_id),
+    )
     return Inherited(
         tuple(list_sessions(reader, f"s.ref IN (SELECT session FROM openings WHERE {held})", (run_id,))),
         tuple(row[0] for row in proposals),
+        tuple(sorted(row[0] for row in calls)),
     )

@@ -41,3 +41,12 @@ permit (principal is Institution, action == Action::"remember", resource);
 @id("peer-facts")
 @review("A fact from a peer needs a person's approval.")
 permit (principal is System, action == Action::"remember", resource);
+
+// Registering a tool allows it.
+@id("calls")
+permit (principal, action == Action::"call", resource);
+
+@id("destructive-calls")
+@review("A call to a destructive tool needs a person's approval.")
+permit (principal, action == Action::"call", resource)
+when { context.destructive };

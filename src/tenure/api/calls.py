@@ -1,0 +1,172 @@
+"""`run.calls` and `run.capabilities`, and their read-only halves."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from tenure.basics.names import Scope, brief, check_name, require_human, scope_text
+from tenure.calls import bus, history, registry, settling
+from tenure.calls.history import CallInfo
+from tenure.calls.registry import CapabilityInfo, Registry
+from tenure.calls.settling import Resolution
+from tenure.calls.tools import Tool, checked_descriptor
+from tenure.capabilities import Descriptor
+from tenure.capabilities.failures import RUNNING, STATUSES, UNKNOWN
+from tenure.capabilities.redaction import MASK
+from tenure.errors import Blocked, CallFailed, Conflict, Invalid, NeedsReview
+from tenure.journal.journal import Journal, restartable
+from tenure.journal.search import check_count
+from tenure.ledger import types, values
+
+if TYPE_CHECKING:
+    from tenure.api.run import Run
+
+
+class Calls:
+    """The calls of every run."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    @restartable
+    def list(
+        self,
+        *,
+        status: str | None = None,
+        tool: str | None = None,
+        scope: Scope | None = None,
+        session_id: str | None = None,
+        app: str | None = None,
+        before: int | None = None,
+        last: int | None = None,
+    ) -> builtins.list[CallInfo]:
+        """The calls that match every filter, oldest first: all, or the `last` few `before` a position."""
+        if status is not None and status not in STATUSES:
+            raise Invalid(f"A call's status is one of {', '.join(STATUSES)}; not {brief(status)}.")
+        filters: dict[str, tuple[Any, Callable[[Any], Any]]] = {
+            history.OF_TOOL: (tool, lambda given: check_name(given, "tool's name")),
+            "scope = (SELECT ref FROM scopes WHERE name = ?)": (scope, scope_text),
+            "session IN (SELECT ref FROM sessions WHERE name = ?)": (session_id, lambda s: check_name(s, "session id")),
+            "run IN (SELECT id FROM runs WHERE app = ?)": (app, lambda given: check_name(given, "app")),
+            "position < ?": (before, lambda given: check_count(given, "before")),
+        }
+        terms = {term: check(given) for term, (given, check) in filters.items() if given is not None}
+        most = 2**62 if last is None else check_count(last, "last")
+        database = self._journal.database
+        with self._journal.view() as view:
+            if status in (UNKNOWN, RUNNING):  # few, and only their runs tell the two apart
+                rows = history.call_rows(view.reader, " AND ".join(["unsettled = 1", *terms]), [*terms.values()])
+                rows = [row for row in rows if history.status_now(view.reader, database, row) == status]
+                rows = sorted(rows, key=lambda row: -row.position)[:most]
+            else:
+                terms |= {"status = ?": status} if status else {}
+                where = f"{' AND '.join(terms) or '1 = 1'} ORDER BY position DESC LIMIT ?"
+                rows = history.call_rows(view.reader, where, [*terms.values(), most])
+            return history.describe(view, database, rows[::-1])
+
+    __call__ = list
+
+    @restartable
+    def get(self, call: CallInfo | str) -> CallInfo:
+        with self._journal.view() as view:
+            return history.describe(view, self._journal.database, [history.call_row(view.reader, call)])[0]
+
+
+class RunCalls(Calls):
+    """`run.calls`: also the acts that settle calls of unknown outcome."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run._life.journal)
+        self._run = run
+
+    def resolve(
+        self, call: CallInfo | str, status: str, *, actor: str, result: Any = None, reason: str | None = None
+    ) -> CallInfo:
+        """Says what became of an unknown call: `ok` if it took effect, `error` if it didn't."""
+        return settling.resolve(self._run._life, self._run._registry, call, Resolution(status, result, reason), actor)
+
+    def retry(self, call: CallInfo | str) -> Any:
+        """Runs an unknown call to an idempotent tool again, under the same id and key, and returns its result."""
+        info = self.get(call)
+        tool = self._run._registry.find(info.tool)
+        if info.status != UNKNOWN:
+            raise Conflict(f"The call {info.id} is {info.status}. Only an unknown one can be retried.")
+        if not (info.idempotent and tool.descriptor.repeatable):
+            raise Blocked(f"{info.tool} is not idempotent, so it could act twice. Resolve the call.", code="CA-13")
+        if (
+            info.scope is None
+            or info.arguments is None
+            or MASK.encode() in values.fingerprint(values.tag(info.arguments))
+        ):
+            raise Invalid(f"The ledger lacks some arguments of {info.id}. Make the call again under its key.")
+        (request,) = self._run.system.events(info.position - 1, limit=1)
+        who = {"actor": info.actor, "persona": request.persona, "on_behalf_of": request.on_behalf_of}
+        with self._run.session(info.session_id, scope=info.scope, **who) as session:  # type: ignore[arg-type]
+            return bus.perform(session._caller(), tool, info.arguments, info.idempotency_key, resuming=info.id)
+
+    def recover(self, settle: Callable[[CallInfo], Resolution | None] | None = None) -> list[CallInfo]:
+        """Retries this app's unknown calls to idempotent tools, and asks `settle` about the rest.
+
+        Returns those that are still unknown. Register the tools first.
+        """
+        run = self._run
+        for info in self.list(status=UNKNOWN, app=run.app):
+            with suppress(Blocked, CallFailed, Conflict, Invalid, NeedsReview):  # its status says how it went
+                self.retry(info)
+        for info in self.list(status=UNKNOWN, app=run.app):
+            if settle is not None and (resolution := settle(info)) is not None:
+                if not isinstance(resolution, Resolution):
+                    raise Invalid(f"settle returns a tenure.Resolution or None, not {brief(resolution)}.")
+                with suppress(Conflict):  # another run settled it first
+                    settling.resolve(run._life, run._registry, info, resolution, f"runtime:{run.app}")
+        return self.list(status=UNKNOWN, app=run.app)
+
+
+class Capabilities:
+    """The latest descriptor of each tool that any run registered."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    @restartable
+    def list(self) -> builtins.list[CapabilityInfo]:
+        with self._journal.view() as view:
+            return registry.capabilities(view)
+
+    __call__ = list
+
+    @restartable
+    def get(self, name: str) -> CapabilityInfo:
+        with self._journal.view() as view:
+            return registry.capability(view, check_name(name, "tool's name"))
+
+
+class RunCapabilities(Capabilities):
+    """`run.capabilities`: also this run's own tools, and the acts that change them."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run._life.journal)
+        self._life = run._life
+        self._registry: Registry = run._registry
+
+    def registered(self) -> list[Descriptor]:
+        """The tools that this run's sessions can call, such as to offer them to a model."""
+        return [tool.descriptor for tool in list(self._registry.tools.values())]
+
+    def declare(self, descriptor: Descriptor) -> None:
+        """Registers a tool that a framework runs itself, between `Session.begin_call` and `finish`."""
+        self._registry.add(self._life, Tool(checked_descriptor(descriptor), None))
+
+    def unregister(self, name: str) -> None:
+        """Takes a tool from this run. Calls that are under way finish."""
+        tool = self._registry.find(name)
+        self._registry.tools.pop(name, None)
+        self._life.write(types.CAPABILITY_UNREGISTERED, {"name": name, "version": tool.version})
+
+    def accept(self, name: str, *, actor: str, version: str | None = None) -> CapabilityInfo:
+        """Accepts the latest version of a pinned tool. With `version`, only if that is still the latest."""
+        life, name, actor = self._life, check_name(name, "tool's name"), require_human(actor, "accept a changed tool")
+        return life.commit(lambda commit: registry.accept(commit, life, name, version, actor))

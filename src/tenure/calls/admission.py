@@ -1,0 +1,271 @@
+"""The first commit of a call: whether it may run, and the record of that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tenure.basics.identity import new_ordered_id, new_span_id
+from tenure.basics.names import actor_kind, brief
+from tenure.calls import meters
+from tenure.calls.history import OF_TOOL, CallRow, call_id_at, call_rows, status_now
+from tenure.calls.registry import Registry, is_accepted
+from tenure.calls.tools import Request
+from tenure.capabilities.descriptor import digest
+from tenure.capabilities.failures import BLOCKED, ERROR, OK, RUNNING, UNKNOWN
+from tenure.errors import Blocked, CallFailed, Invalid, NeedsReview, TenureError
+from tenure.gate.author import Author
+from tenure.journal.view import Commit
+from tenure.ledger import types, values
+from tenure.ledger.envelope import seal_body
+from tenure.policy.question import Question, cedar_arguments
+from tenure.policy.secrets import looks_secret
+from tenure.policy.verdict import ALLOW, DENY, REVIEW, Bench, Verdict
+from tenure.projections.proposals import HELD
+from tenure.runs.life import Life
+
+
+class Caller(msgspec.Struct, frozen=True):
+    """What the bus needs of a session."""
+
+    life: Life
+    registry: Registry
+    commit: Callable[[Callable[[Commit, Author], Any]], Any]
+    span_id: str
+
+
+class Admitted(msgspec.Struct, frozen=True):
+    id: str
+    position: int
+    author: Author
+    span: tuple[str, str]
+    earlier_attempts: int
+
+
+class Recorded(msgspec.Struct, frozen=True):
+    """The result of an earlier call under the same key."""
+
+    id: str
+    position: int
+    result: Any
+
+
+class _Hold(msgspec.Struct, frozen=True):
+    proposal_id: str
+    status: str | None  # None if it has yet to be filed
+    key: str
+
+
+class Admission:
+    """One request against one commit. A refusal is returned and not raised, as its events are to be committed too."""
+
+    def __init__(self, commit: Commit, author: Author, caller: Caller, request: Request) -> None:
+        self._commit = commit
+        self._author = author
+        self._caller = caller
+        self._request = request
+        self._descriptor = request.tool.descriptor
+        self._span = (new_span_id(), caller.span_id)
+
+    def decide(self, resuming: CallRow | None) -> Admitted | Recorded | TenureError:
+        earlier = resuming or self._under_same_key()
+        if earlier is not None:  # law: CA-03
+            status = self._status(earlier)
+            if answer := self._answer_from(earlier, status):
+                return answer
+            resuming = earlier if status == UNKNOWN else None
+        verdict, hold = self._judge()
+        if verdict.verdict != ALLOW:  # law: CA-01
+            return self._refuse(verdict, hold)
+        call_id = resuming.id if resuming else call_id_at(self._commit.position + 1)
+        position = self._record(call_id, verdict, hold, resuming.position if resuming else None)
+        if self._descriptor.budgets:
+            meters.charge_attempt(self._commit, self._caller.life, self._author, self._descriptor)
+        if resuming:
+            return Admitted(call_id, resuming.position, self._author, self._span, resuming.attempts)
+        return Admitted(call_id, position, self._author, self._span, 0)
+
+    def _status(self, row: CallRow) -> str:
+        life = self._caller.life
+        if row.status == RUNNING and row.run == life.id:
+            return UNKNOWN if (row.id, row.attempts) in self._caller.registry.lost else RUNNING
+        return status_now(self._commit.reader, life.journal.database, row)
+
+    def _under_same_key(self) -> CallRow | None:
+        key, name = self._request.key, self._descriptor.name
+        if key is None:
+            return None
+        rows = call_rows(self._commit.reader, f"scope = ? AND key = ? AND {OF_TOOL}", (self._author.scope, key, name))
+        if not rows:
+            return None
+        row = max(rows, key=lambda each: each.position)
+        asked = self._commit.existing_event(row.position)[1]["arguments"]
+        if values.fingerprint(asked) != values.fingerprint(self._request.kept):
+            raise Invalid(
+                f"The key {brief(key)} was used for {row.id}, with other arguments. Give each call its own key.",
+                code="CA-03",
+            )
+        return row
+
+    def _answer_from(self, earlier: CallRow, status: str) -> Recorded | CallFailed | None:
+        """`None` if the tool may run again under that key."""
+        if status == RUNNING or (status == UNKNOWN and not self._descriptor.repeatable):
+            advice = "Wait for it." if status == RUNNING else f"A person can run `tenure calls resolve {earlier.id}`."
+            message = f"The call {earlier.id} under this key has no known outcome yet. {advice}"
+            return CallFailed(message, status=UNKNOWN, call_id=earlier.id)
+        if status not in (OK, ERROR):
+            return None
+        envelope, outcome = self._commit.existing_event(earlier.outcome or 0)
+        if status == ERROR and envelope.type == types.CALL_RESOLVED:  # someone found that it never took effect
+            return None
+        self._append(types.CALL_REPLAYED, {"call_id": earlier.id}, call=earlier.id, proposed=earlier.position)
+        if not outcome or "withheld" in outcome:
+            message = f"The call {earlier.id} under this key ended as {status}, and its result was erased."
+            return CallFailed(message, status=ERROR, call_id=earlier.id, acted=True)
+        outcome = values.untag(outcome)
+        if status == OK:
+            return Recorded(earlier.id, envelope.position, outcome["content"])
+        message = f"{self._descriptor.name} failed under this key before: {outcome['error']}"
+        return CallFailed(
+            message, status=ERROR, call_id=earlier.id, result=outcome["content"], acted=outcome.get("acted", False)
+        )
+
+    def _judge(self) -> tuple[Verdict, _Hold | None]:
+        commit, author, descriptor = self._commit, self._author, self._descriptor
+        verdict = ask_policy(
+            self._caller.life.journal.bench(commit.state), commit.state.generation.number, author, self._request
+        )
+        if verdict.verdict == DENY:
+            return verdict, None
+        if descriptor.pinned and not is_accepted(commit.reader, self._request.tool):  # law: CA-08
+            reason = (
+                f"{descriptor.name} has changed since it was last accepted. A person can look at it with "
+                f"`tenure capabilities show {descriptor.name}`, and run `tenure capabilities accept {descriptor.name}`."
+            )
+            return _by_law(verdict, REVIEW, "CA-08", reason), None
+        if descriptor.budgets and (
+            lack := meters.exhausted(commit, author, descriptor)
+            or meters.crowded(commit, author, descriptor, self._status)
+        ):
+            return _by_law(verdict, DENY, "CA-06", lack), None
+        doubt = "" if descriptor.repeatable else self._unknown_call()
+        if doubt:  # law: CA-02
+            reason = (
+                f"The call {doubt} to {descriptor.name} may have taken effect, so another could act twice. "
+                f"A person can find out, and run `tenure calls resolve {doubt}`."
+            )
+            verdict = _by_law(verdict, REVIEW, "CA-02", reason)
+        if verdict.verdict == ALLOW:
+            return verdict, None
+        hold = self._hold(doubt)
+        return replace(verdict, verdict=ALLOW) if hold.status == "approved" else verdict, hold
+
+    def _unknown_call(self) -> str:
+        where = f"unsettled = 1 AND session = ? AND {OF_TOOL}"
+        rows = call_rows(self._commit.reader, where, (self._author.session, self._descriptor.name))
+        return max((row.id for row in rows if self._status(row) == UNKNOWN), default="")
+
+    def _hold(self, doubt: str) -> _Hold:
+        """An approval covers this actor, tool and arguments, and only the doubt that the reviewer was told of."""
+        author, request = self._author, self._request
+        asked = [author.actor, author.on_behalf_of, self._descriptor.name, request.tool.pin, request.kept]
+        key = f"call:{digest(asked)}:{doubt}"
+        rows = self._commit.reader.query(
+            "SELECT p.id, p.status FROM proposals p JOIN calls c ON c.position = p.position"
+            " WHERE p.status IN ('approved', ?) AND p.scope = ? AND p.key = ?",
+            (HELD, author.scope, key),
+        )
+        return _Hold(rows[0][0], rows[0][1], key) if rows else _Hold(new_ordered_id("proposal"), None, key)
+
+    def _refuse(self, verdict: Verdict, hold: _Hold | None) -> TenureError:
+        call_id, name = call_id_at(self._commit.position + 1), self._descriptor.name
+        position = self._record(call_id, verdict, hold, None)
+        reason, hits = self._request.redacted(verdict.reason), verdict.rule_hits
+        if hits == ("CA-06",):
+            return Blocked(reason, code="CA-06")
+        if verdict.verdict == DENY:
+            message = f"The policy denies this call to {name} ({', '.join(hits)}). {reason}".rstrip()
+            return Blocked(f"{message} See `tenure policy show`.", rule_hits=hits)
+        message = f"This call to {name} is held. {reason}".rstrip()
+        if hold is None:
+            return NeedsReview(message, rule_hits=hits)
+        if hold.status is None:
+            payload = {"call_id": call_id, "proposal_id": hold.proposal_id, "key": hold.key}
+            self._append(types.CALL_HELD, payload, call=call_id, proposal=hold.proposal_id, proposed=position)
+        return NeedsReview(
+            f"{message} After `tenure review approve {hold.proposal_id}`, the same call goes through once.",
+            proposal_id=hold.proposal_id,
+            rule_hits=hits,
+        )
+
+    def _record(self, call_id: str, verdict: Verdict, hold: _Hold | None, resumes: int | None) -> int:
+        request, tool = self._request, self._request.tool
+        proposal_id = hold.proposal_id if hold else None
+        intent = {
+            "call_id": call_id,
+            "tool": self._descriptor.name,
+            "provider": self._descriptor.provider,
+            "version": tool.version,
+            "actor": self._author.actor,
+            "arguments": request.kept,
+            "idempotency_key": request.key,
+        }
+        if verdict.verdict == DENY and looks_secret(request.kept):
+            intent |= {"arguments": None, "withheld": "secret"}
+        shared = {"call": call_id, "proposal": proposal_id, "verdict": verdict.verdict}
+        status = RUNNING if verdict.verdict == ALLOW else BLOCKED
+        position = self._append(
+            types.CALL_REQUESTED, intent, because=(tool.position,), proposed=resumes, status=status, **shared
+        )
+        check = {
+            "action": "call",
+            "call_id": call_id,
+            "verdict": verdict.verdict,
+            "policy_version": verdict.policy_version,
+            "rule_hits": verdict.rule_hits,
+            "reason": verdict.reason and ("" if "withheld" in intent else request.to_keep(verdict.reason)),
+        }
+        if hold:
+            check["proposal_id"] = proposal_id
+        if verdict.votes:
+            check["votes"] = verdict.votes
+        self._append(types.POLICY_CHECK, check, **shared)
+        return position
+
+    def _append(self, event_type: str, plain: dict[str, Any], **fields: Any) -> int:
+        body = seal_body(plain, self._request.limits, self._span)
+        return self._commit.append(self._author.envelope(event_type, **fields), body, plain)
+
+
+def ask_policy(bench: Bench, generation: int, author: Author, request: Request) -> Verdict:
+    descriptor = request.tool.descriptor
+    question = Question(
+        action="call",
+        actor=author.actor,
+        scope=author.scope_name,
+        persona=author.persona or "",
+        on_behalf_of=author.on_behalf_of or "",
+        generation=generation,
+        tool=descriptor.name,
+        provider=descriptor.provider,
+        read_only=descriptor.read_only,
+        idempotent=descriptor.repeatable,
+        destructive=descriptor.destructive,
+    )
+    kind = actor_kind(author.actor)
+    if bench.reads("secret", kind, "call"):
+        question.secret = looks_secret(request.kept)
+    if not (bench.reads("arguments", kind, "call") or bench.reads("millionths", kind, "call")):
+        return bench.judge(question)
+    question.arguments, question.millionths = cedar_arguments(request.tool.defaults() | request.arguments())
+    return bench.judge_without(question, ())  # not remembered, as arguments are large, and may be secret
+
+
+def _by_law(policy: Verdict, verdict: str, code: str, reason: str) -> Verdict:
+    """A reviewer is still told what the policy had against the call."""
+    if code == "CA-02" and policy.verdict == REVIEW:
+        return replace(policy, rule_hits=(code, *policy.rule_hits), reason=f"{reason} {policy.reason}".rstrip())
+    return replace(policy, verdict=verdict, rule_hits=(code,), reason=reason)

@@ -1,0 +1,74 @@
+"""A whole call: its attempts, the pauses between them, and its fallbacks."""
+
+from __future__ import annotations
+
+import random
+import time
+from functools import partial
+from typing import Any
+
+from tenure.basics import crashpoints
+from tenure.calls import running
+from tenure.calls.admission import Caller
+from tenure.calls.pending import PendingCall
+from tenure.calls.tools import Request, Tool
+from tenure.capabilities.context import CallContext, running_call
+from tenure.capabilities.descriptor import LONGEST_PAUSE
+from tenure.capabilities.failures import UNKNOWN
+from tenure.errors import CallFailed, Invalid
+
+
+def begin(caller: Caller, name: str, arguments: object, key: object) -> PendingCall:
+    return PendingCall(caller, Request(caller.registry.find(name), arguments, key, caller.life.journal.limits))
+
+
+def call(caller: Caller, name: str, arguments: object, key: object, tried: tuple[str, ...] = ()) -> Any:
+    """A fallback is a call of its own, through the gate. None follows a tool that has acted, or may have."""
+    tool = caller.registry.find(name)
+    try:
+        return perform(caller, tool, arguments, key)
+    except CallFailed as failure:
+        fallback = tool.descriptor.fallback
+        if fallback is None or fallback in tried or failure.status == UNKNOWN or failure.acted or _abandoned():
+            raise
+        try:
+            return call(caller, fallback, arguments, key, (*tried, name))
+        except Invalid as error:  # the first call was made, so this is no longer a matter of bad input
+            failure.args = (f"{failure} (Its fallback can't be used either: {error})",)
+            raise failure from failure.__cause__
+
+
+def perform(caller: Caller, tool: Tool, arguments: object, key: object, resuming: str | None = None) -> Any:
+    descriptor = tool.descriptor
+    if tool.function is None:
+        raise Invalid(f"{descriptor.name} was declared without a function. Use session.begin_call(), and run it.")
+    request = Request(tool, arguments, key, caller.life.journal.limits)
+    with PendingCall(caller, request, resuming) as pending:
+        return pending.result if pending.replayed else pending.finish(_attempts(pending, request))
+
+
+def _attempts(pending: PendingCall, request: Request) -> Any:
+    descriptor, waiting = request.tool.descriptor, running.waiter.get()
+    retries = descriptor.retries
+    if not descriptor.repeatable:  # law: CA-13
+        retries = 0
+    number = 0
+    while True:
+        number += 1
+        token = running_call.set(CallContext(pending.id, request.key or pending.id, pending.attempts))
+        try:
+            work = partial(request.run, number)
+            return running.attempt(work, descriptor.timeout, waiting, is_async=request.tool.is_async)
+        except Exception as error:
+            if number > retries or _abandoned() or not pending._retry(error):
+                raise pending.fail(error) from error
+        finally:
+            running_call.reset(token)
+        crashpoints.reach("call.between_attempts")
+        # The jitter keeps callers who failed together from coming back together.
+        time.sleep(min(descriptor.backoff * 2 ** (number - 1) * random.uniform(1, 1.25), LONGEST_PAUSE))
+
+
+def _abandoned() -> bool:
+    waiting = running.waiter.get()
+    return waiting is not None and waiting.gone.is_set()

@@ -1,0 +1,143 @@
+"""Calls as the ledger has them, and as callers see them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.identity import ID_PREFIXES, is_id
+from tenure.basics.names import brief
+from tenure.capabilities.failures import RUNNING, UNKNOWN
+from tenure.errors import NotFound
+from tenure.journal.events import events_at
+from tenure.journal.view import View
+from tenure.ledger import types
+from tenure.runs.deaths import death_of, run_rows
+from tenure.storage.interface import Database, Reader
+
+_PREFIX = ID_PREFIXES["call"]
+
+
+class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """`status` is `ok`, `error`, `timeout`, `blocked` or `unknown`; or `running`, while its run lives.
+
+    Once erased, a call keeps its tool, times, verdict, attempts and status.
+    """
+
+    id: str
+    tool: str
+    provider: str
+    version: str
+    status: str
+    arguments: dict[str, Any] | None
+    idempotency_key: str | None
+    idempotent: bool
+    verdict: str
+    rule_hits: tuple[str, ...]
+    proposal_id: str | None  # what it waited for, or the approval that it spent
+    attempts: int
+    latency: float | None  # seconds
+    result: Any
+    error: str | None
+    resolved_by: str | None
+    scope: tuple[str, ...] | None
+    session_id: str | None
+    actor: str | None
+    run_id: str
+    started_at: datetime
+    position: int
+    result_position: int | None  # the event to cite in `because`
+    erased: bool
+
+
+class CallRow(msgspec.Struct):
+    position: int
+    id: str
+    capability: int
+    scope: int
+    session: int
+    run: str
+    status: str
+    attempts: int
+    outcome: int | None
+
+
+def call_id_at(position: int) -> str:
+    return f"{_PREFIX}{position:012x}{os.urandom(10).hex()}"
+
+
+def call_rows(reader: Reader, where: str, values: Sequence[Any] = ()) -> list[CallRow]:
+    return [CallRow(*row) for row in reader.query(f"SELECT {_COLUMNS} FROM calls WHERE {where}", values)]
+
+
+_COLUMNS = ", ".join(CallRow.__struct_fields__)
+OF_TOOL = "capability IN (SELECT position FROM capabilities WHERE name = ?)"
+
+
+def call_row(reader: Reader, call: object) -> CallRow:
+    call_id = getattr(call, "id", call)
+    if isinstance(call_id, str) and is_id("call", call_id):
+        position = int(call_id.removeprefix(_PREFIX)[:12], 16)
+        if rows := call_rows(reader, "position = ? AND id = ?", (position, call_id)):
+            return rows[0]
+    raise NotFound(f"There is no call {brief(call_id)}. `tenure calls list` shows them.")
+
+
+def status_now(reader: Reader, database: Database, row: CallRow) -> str:
+    """An intent without an outcome is unknown as soon as its run is over, whether or not anyone took that over."""
+    if row.status != RUNNING:
+        return row.status
+    (run,) = run_rows(reader, "id = ?", (row.run,))
+    return RUNNING if run.unended and death_of(reader, database, run) is None else UNKNOWN
+
+
+def describe(view: View, database: Database, rows: Sequence[CallRow]) -> list[CallInfo]:
+    positions = [each for row in rows for each in (row.position, row.position + 1, row.outcome) if each]
+    events = {event.position: event for event in events_at(view.reader, positions)}
+    registrations = view.payloads(list({row.capability for row in rows}))
+    found = []
+    for row in rows:
+        request, check = events[row.position], events[row.position + 1].payload or {}
+        ending = events[row.outcome] if row.outcome else None
+        asked, outcome = request.payload or {}, (ending and ending.payload) or {}
+        registration = registrations[row.capability]
+        descriptor = registration["descriptor"]
+        found.append(
+            CallInfo(
+                id=row.id,
+                tool=registration["name"],
+                provider=descriptor["provider"],
+                version=registration["version"],
+                status=status_now(view.reader, database, row),
+                arguments=asked.get("arguments"),
+                idempotency_key=asked.get("idempotency_key"),
+                idempotent=descriptor["idempotent"] or descriptor["read_only"],
+                verdict=check.get("verdict") or view.existing_event(row.position)[0].verdict or "",
+                rule_hits=tuple(check.get("rule_hits", ())),
+                proposal_id=check.get("proposal_id"),
+                attempts=row.attempts,
+                latency=outcome["microseconds"] / times.SECOND if "microseconds" in outcome else None,
+                result=outcome.get("content"),
+                error=outcome.get("error") or (None if row.attempts else check.get("reason")),
+                resolved_by=ending.actor if ending and ending.event_type == types.CALL_RESOLVED else None,
+                scope=request.scope,
+                session_id=request.session_id,
+                actor=request.actor,
+                run_id=row.run,
+                started_at=request.ts,
+                position=row.position,
+                result_position=row.outcome,
+                erased=request.erased,
+            )
+        )
+    return found
+
+
+def was_erased(view: View, position: int) -> bool:
+    sql = "SELECT 1 FROM events WHERE position = ? AND body IS NULL"
+    return view.state.last_erasure > position and bool(view.reader.query(sql, (position,)))

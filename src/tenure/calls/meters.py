@@ -1,0 +1,74 @@
+"""Counts what calls use of their budgets. Charges belong to no session, so that no erasure refills a budget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.names import actor_kind
+from tenure.calls.history import OF_TOOL, CallRow, call_rows
+from tenure.capabilities.budgets import Budget, Usage, nanocost
+from tenure.capabilities.descriptor import Descriptor, digest
+from tenure.capabilities.failures import RUNNING
+from tenure.gate.author import Author
+from tenure.journal.view import Commit
+from tenure.ledger import types
+from tenure.runs.life import Life
+
+
+def exhausted(commit: Commit, author: Author, descriptor: Descriptor) -> str | None:
+    """Why there is no room for one more attempt."""
+    for budget in descriptor.budgets:
+        meter = _meter(commit, author, descriptor, budget)
+        rows = commit.reader.query("SELECT calls, microseconds, nanocost FROM meters WHERE id = ?", (meter,))
+        if limit := budget.exceeded(Usage(*rows[0]) if rows else Usage(), descriptor.cost):  # law: CA-06
+            return f"{descriptor.name} has used its budget of {limit} per {budget.per}. Raise it, or do without."
+    return None
+
+
+def crowded(commit: Commit, author: Author, descriptor: Descriptor, status_of: Callable[[CallRow], str]) -> str | None:
+    """Why no more calls may run at once. A call whose run has died takes no place."""
+    budgets = [(each.per, each.concurrency) for each in descriptor.budgets if each.concurrency is not None]
+    rows = call_rows(commit.reader, f"unsettled = 1 AND {OF_TOOL}", (descriptor.name,)) if budgets else []
+    running = [row for row in rows if status_of(row) == RUNNING]
+    shares: dict[str, Callable[[CallRow], bool]] = {
+        "run": lambda row: row.run == author.run,
+        "session": lambda row: row.session == author.session,
+        "agent": lambda row: (commit.existing_event(row.position)[1] or {}).get("actor") == author.actor,
+        "day": lambda row: True,
+    }
+    for per, most in budgets:
+        if sum(map(shares[per], running)) >= most:
+            return (
+                f"{descriptor.name} is at its budget of {most} calls at once per {per}. Try again when one has ended."
+            )
+    return None
+
+
+def charge_attempt(commit: Commit, life: Life, author: Author, descriptor: Descriptor) -> None:
+    """Before the tool runs, so that an attempt which ends in a crash is paid for too."""
+    budgets = [each for each in descriptor.budgets if each.calls is not None or each.cost is not None]
+    _charge(commit, life, author, descriptor, budgets, Usage(calls=1, nanocost=nanocost(descriptor.cost)))
+
+
+def charge_time(commit: Commit, life: Life, author: Author, descriptor: Descriptor, microseconds: int) -> None:
+    budgets = [each for each in descriptor.budgets if each.seconds is not None]
+    _charge(commit, life, author, descriptor, budgets, Usage(microseconds=microseconds))
+
+
+def _charge(
+    commit: Commit, life: Life, author: Author, descriptor: Descriptor, budgets: list[Budget], usage: Usage
+) -> None:
+    if budgets:
+        meters = sorted({_meter(commit, author, descriptor, each) for each in budgets})
+        payload = {"name": descriptor.name, "meters": meters, "amounts": msgspec.structs.astuple(usage)}
+        life.run.write(commit, types.CAPABILITY_CHARGED, payload)
+
+
+def _meter(commit: Commit, author: Author, descriptor: Descriptor, budget: Budget) -> str:
+    # A digest can confirm a guess at a name, so people are metered by their scope's reference.
+    agent = author.scope if actor_kind(author.actor) == "human" else author.actor
+    period = {"run": author.run, "session": author.session, "agent": agent, "day": commit.now // times.DAY}
+    return digest([commit.state.system_id, descriptor.name, budget.per, period[budget.per]])[:32]

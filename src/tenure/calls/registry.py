@@ -1,0 +1,121 @@
+"""The tools of a run, and the versions of their descriptors in the ledger."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.names import brief
+from tenure.calls.tools import Tool
+from tenure.capabilities.descriptor import PINNED_FIELDS, digest
+from tenure.capabilities.redaction import Redactor
+from tenure.errors import Conflict, Invalid, NotFound
+from tenure.journal.view import Commit, View
+from tenure.ledger import types, values
+from tenure.runs.life import Life
+from tenure.storage.interface import Reader
+
+
+class CapabilityInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """`status` is `accepted`, or `held`. Then `changes` has the old and new value of each field that differs."""
+
+    name: str
+    version: str
+    provider: str
+    status: str
+    descriptor: dict[str, Any]
+    changes: dict[str, tuple[Any, Any]]
+    registered_at: datetime
+    run_id: str
+
+
+class _Version(msgspec.Struct):
+    position: int
+    version: str
+    pin: str
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.tools: dict[str, Tool] = {}
+        self.lost: set[tuple[str, int]] = set()  # the calls and attempts whose outcome could not be written
+
+    def find(self, name: object) -> Tool:
+        tool = self.tools.get(name) if isinstance(name, str) else None
+        if tool is None:
+            known = ", ".join(sorted(self.tools)[:20]) or "none"
+            raise Invalid(
+                f"No tool {brief(name)} is registered in this run, which has {known}. Use run.register().",
+                code="unknown_tool",
+            )
+        return tool
+
+    def add(self, life: Life, tool: Tool) -> None:
+        """Takes the place of any tool of that name. Only a descriptor that differs from the last is written."""
+        descriptor, name = tool.descriptor, tool.descriptor.name
+        document = values.untag(values.tag(descriptor.document(), life.journal.limits, "descriptor"))
+        if literal := set(descriptor.secrets) - tool.secret_arguments:
+            redact = Redactor(literal, (), None)
+            document |= {field: redact(document[field]) for field in ("description", "input_schema", "output_schema")}
+        tool.version = f"{name}@{digest(values.tag(document))[:12]}"
+        tool.pin = digest(values.tag([document[field] for field in PINNED_FIELDS]))
+
+        def work(commit: Commit) -> int:
+            latest, accepted = _latest(commit.reader, name), _latest(commit.reader, name, accepted=True)
+            if latest and latest.version == tool.version:
+                return latest.position
+            stands = not descriptor.pinned or accepted is None or accepted.pin == tool.pin
+            payload = {"name": name, "version": tool.version, "pin": tool.pin, "accepted": stands}
+            return life.run.write(commit, types.CAPABILITY_REGISTERED, payload | {"descriptor": document})
+
+        tool.position = life.commit(work)
+        self.tools[name] = tool
+
+
+def is_accepted(reader: Reader, tool: Tool) -> bool:
+    accepted = _latest(reader, tool.descriptor.name, accepted=True)
+    return accepted is not None and accepted.pin == tool.pin
+
+
+def accept(commit: Commit, life: Life, name: str, version: str | None, actor: str) -> CapabilityInfo:
+    info = capability(commit, name)
+    if version is not None and version != info.version:
+        raise Conflict(f"{name} has changed again, to {info.version}. Look at it with `tenure capabilities show`.")
+    latest = _latest(commit.reader, name)
+    if latest and info.status == "held":
+        payload = {"name": name, "version": info.version, "registration": latest.position}
+        life.run.write(commit, types.CAPABILITY_ACCEPTED, payload, actor)
+    return capability(commit, name)
+
+
+def capabilities(view: View) -> list[CapabilityInfo]:
+    return [capability(view, row[0]) for row in sorted(view.reader.query("SELECT DISTINCT name FROM capabilities"))]
+
+
+def capability(view: View, name: str) -> CapabilityInfo:
+    latest, accepted = _latest(view.reader, name), _latest(view.reader, name, accepted=True)
+    if latest is None or accepted is None:
+        raise NotFound(f"No tool {brief(name)} was ever registered. `tenure capabilities list` shows those that were.")
+    envelope, payload = view.existing_event(latest.position)
+    new, old = (values.untag(each["descriptor"]) for each in (payload, view.existing_event(accepted.position)[1]))
+    return CapabilityInfo(
+        name=name,
+        version=latest.version,
+        provider=new["provider"],
+        status="accepted" if latest.pin == accepted.pin else "held",
+        descriptor=new,
+        changes={field: (old[field], new[field]) for field in PINNED_FIELDS if old[field] != new[field]},
+        registered_at=times.to_datetime(envelope.ts),
+        run_id=envelope.run,
+    )
+
+
+def _latest(reader: Reader, name: str, *, accepted: bool = False) -> _Version | None:
+    where = "name = ? AND accepted = 1" if accepted else "name = ?"
+    rows = reader.query(
+        f"SELECT position, version, pin FROM capabilities WHERE {where} ORDER BY position DESC LIMIT 1", (name,)
+    )
+    return _Version(*rows[0]) if rows else None

@@ -1,0 +1,137 @@
+"""A function and its descriptor, made ready to be called; and a request to call it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from tenure.basics.limits import Limits
+from tenure.basics.names import brief, check_name
+from tenure.capabilities.contracts import Check, as_builtins, schema_check
+from tenure.capabilities.descriptor import Descriptor
+from tenure.capabilities.failures import BrokenContract
+from tenure.capabilities.hints import Hints
+from tenure.capabilities.redaction import Redactor
+from tenure.errors import Invalid
+from tenure.ledger import values
+
+
+class Tool:
+    """Without `hints`, the function takes the arguments as one dict. Without a function, the caller runs the tool."""
+
+    position = 0  # of the event that holds its descriptor
+    version = pin = ""
+
+    def __init__(self, descriptor: Descriptor, function: Callable[..., Any] | None, hints: Hints | None = None) -> None:
+        self.descriptor = descriptor
+        self.function = function
+        self.hints = hints
+        self.is_async = inspect.iscoroutinefunction(function)
+        self.secret_arguments = descriptor.secret_arguments
+        inputs, outputs, name = descriptor.input_schema, descriptor.output_schema, descriptor.name
+        derived = hints is not None and inputs is hints.input_schema
+        self.check_arguments = schema_check(None if derived else inputs, f"The input schema of {name}")
+        self.check_result: Check = (
+            hints.check_result
+            if hints is not None and outputs is hints.output_schema
+            else schema_check(outputs, f"The output schema of {name}")
+        )
+
+    def defaults(self) -> dict[str, Any]:
+        properties = (self.descriptor.input_schema or {}).get("properties", {})
+        return {name: each["default"] for name, each in properties.items() if type(each) is dict and "default" in each}
+
+
+def tool_of(function: Any, name: str | None, descriptor: Descriptor | None, fields: dict[str, Any]) -> Tool:
+    if not callable(function):
+        raise Invalid(f"A tool is a function, not {brief(function)}.")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise Invalid("A generator does its work after the call has ended. Have the tool return a list.")
+    if unknown := set(fields) - set(Descriptor.__struct_fields__):
+        raise Invalid(f"A descriptor has no field {min(unknown)}. It has {', '.join(Descriptor.__struct_fields__)}.")
+    named: dict[str, Any] = {} if name is None else {"name": name}
+    if descriptor is not None:
+        return Tool(Descriptor(**msgspec.structs.asdict(checked_descriptor(descriptor)) | named | fields), function)
+    if name is None and getattr(function, "__name__", "<lambda>") == "<lambda>":
+        raise Invalid("This function has no name of its own. Give the tool one with name=.")
+    own: dict[str, Any] = {"name": getattr(function, "__name__", ""), "description": inspect.getdoc(function) or ""}
+    declared = Descriptor(**own | named | fields)
+    if declared.retries and not declared.repeatable:
+        raise Invalid(
+            f"A retry of {declared.name} could act twice. Declare it read_only or idempotent, or drop retries."
+        )
+    hints = Hints(function, declared.name, declared.secrets)
+    schemas: dict[str, Any] = {"input_schema": hints.input_schema, "output_schema": hints.output_schema}
+    return Tool(Descriptor(**own | schemas | named | fields), function, hints)
+
+
+def checked_descriptor(descriptor: object) -> Descriptor:
+    if not isinstance(descriptor, Descriptor):
+        raise Invalid(f"A descriptor is a tenure.capabilities.Descriptor, not {brief(descriptor)}.")
+    return descriptor
+
+
+class Request:
+    """One call's arguments, checked. They are copied, so that what the tool gets is what the policy saw."""
+
+    def __init__(self, tool: Tool, arguments: object, key: object, limits: Limits) -> None:
+        descriptor = tool.descriptor
+        arguments = {} if arguments is None else arguments
+        if not isinstance(arguments, Mapping) or not all(isinstance(name, str) for name in arguments):
+            raise Invalid(f"The arguments of {descriptor.name} are a dict by name, not a {type(arguments).__name__}.")
+        self.tool = tool
+        self.limits = limits
+        self.key = None if key is None else check_name(key, "idempotency key", limits)
+        self._plain = values.tag(dict(arguments), limits, "arguments")
+        self._redactor = None
+        if descriptor.secrets:  # law: CA-07
+            self._redactor = Redactor(descriptor.secrets, tool.secret_arguments, self.arguments())
+        self.kept = self.to_keep(self.arguments()) if self._redactor else self._plain
+        if self.key is not None and self._redactor:
+            self._check_key(self.key)
+        try:
+            fault = tool.check_arguments(arguments)
+            self._first_input = self._input()
+        except msgspec.ValidationError as error:
+            fault = str(error)
+        if fault:
+            raise Invalid(f"The arguments don't fit {descriptor.name}: {self.redacted(fault)}. See its input schema.")
+
+    def arguments(self) -> dict[str, Any]:
+        copy: dict[str, Any] = values.untag(self._plain)
+        return copy
+
+    def run(self, attempt: int) -> Any:
+        """Each attempt gets its own copy, as the one before may have changed what it was given."""
+        function, given = self.tool.function, self._first_input if attempt == 1 else self._input()
+        assert function is not None
+        return function(**given) if self.tool.hints else function(given)
+
+    def redacted(self, value: Any) -> Any:
+        return self._redactor(value) if self._redactor else value
+
+    def to_keep(self, value: Any) -> Any:
+        return values.tag(self.redacted(value), self.limits)
+
+    def stored_result(self, result: Any) -> tuple[Any, Any]:
+        """The result as the caller gets it, and as the ledger does."""
+        try:
+            try:
+                plain = values.tag(result, self.limits, "result")
+            except Invalid:
+                result = as_builtins(result)
+                plain = values.tag(result, self.limits, "result")
+            return result, self.to_keep(result) if self._redactor else plain
+        except (Invalid, TypeError, ValueError, RecursionError) as error:
+            raise BrokenContract(f"It ran, but its result can't be recorded: {error}") from None
+
+    def _input(self) -> dict[str, Any]:
+        hints = self.tool.hints
+        return hints.keywords(self.arguments()) if hints else self.arguments()
+
+    def _check_key(self, key: str) -> None:
+        if self.redacted(key) != key:
+            raise Invalid("The idempotency key holds one of the tool's secrets, and keys are recorded. Choose another.")

@@ -1,0 +1,139 @@
+"""`tenure calls` and `tenure capabilities`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+import msgspec
+
+from tenure.api.calls import Calls, Capabilities
+from tenure.calls.history import CallInfo
+from tenure.calls.registry import CapabilityInfo
+from tenure.capabilities.failures import ERROR, OK, STATUSES
+from tenure.cli.options import acting, actor_option, any_scope_option, common, json_or_text, note_option, reading
+from tenure.cli.output import emit, fields, say, scope_label, table, value_text
+from tenure.ledger import values
+
+_WHOLE = 10**9
+
+
+@click.group()
+def calls() -> None:
+    """See tool calls, and settle those of unknown outcome."""
+
+
+@calls.command("list")
+@click.option("--status", type=click.Choice(STATUSES), help="Only calls that stand so.")
+@click.option("--tool", help="Only calls to this tool.")
+@any_scope_option
+@click.option("--session", "session_id", help="Only calls in this session.")
+@click.option("--last", type=click.IntRange(0, _WHOLE), help="Only the last few.")
+@common
+def list_calls(**filters: Any) -> None:
+    """List calls, oldest first."""
+    with reading() as system:
+        found = Calls(system._journal).list(**filters)
+    rows = (
+        (it.id, it.started_at, scope_label(it.scope), it.tool, it.status, it.attempts, _latency(it), _arguments(it))
+        for it in found
+    )
+    headers = ("id", "started", "scope", "tool", "status", "attempts", "latency", "arguments")
+    emit([_tagged(each) for each in found], lambda: table(headers, rows, empty="No calls."))
+
+
+@calls.command("show")
+@click.argument("call_id")
+@common
+def show_call(call_id: str) -> None:
+    """Show one call, with its verdict and its result."""
+    with reading() as system:
+        it = Calls(system._journal).get(call_id)
+    shown = {name.replace("_", " "): field for name, field in msgspec.structs.asdict(it).items()}
+    shown |= {"scope": scope_label(it.scope), "latency": _latency(it), "arguments": _arguments(it, _WHOLE)}
+    emit(_tagged(it), lambda: fields(shown | {"result": None if it.result is None else value_text(it.result, _WHOLE)}))
+
+
+@calls.command()
+@click.argument("call_id")
+@click.option("--status", type=click.Choice((OK, ERROR)), required=True, help="ok if it took effect, else error.")
+@click.option("--result", help="What it returned, as JSON or text. A call under the same key gets this.")
+@note_option
+@actor_option
+@common
+def resolve(call_id: str, status: str, result: str | None, reason: str | None, actor: str) -> None:
+    """Say what became of an unknown call."""
+    with acting() as run:
+        it = run.calls.resolve(call_id, status, actor=actor, result=result and json_or_text(result), reason=reason)
+    emit(_tagged(it), f"Resolved {it.id} as {it.status}.")
+
+
+@click.group()
+def capabilities() -> None:
+    """See the registered tools, and accept changed ones."""
+
+
+@capabilities.command("list")
+@common
+def list_capabilities() -> None:
+    """List the latest version of each tool."""
+    with reading() as system:
+        found = Capabilities(system._journal).list()
+    rows = ((it.version, it.provider, _traits(it), it.status, list(it.changes)) for it in found)
+    headers = ("tool", "provider", "declares", "status", "changed")
+    emit([_tagged(each) for each in found], lambda: table(headers, rows, empty="No tool was ever registered."))
+
+
+@capabilities.command("show")
+@click.argument("name")
+@common
+def show_capability(name: str) -> None:
+    """Show a tool's descriptor, and what has changed since it was accepted."""
+    with reading() as system:
+        it = Capabilities(system._journal).get(name)
+
+    def for_people() -> None:
+        declared = {
+            field.replace("_", " "): value_text(value, _WHOLE) for field, value in it.descriptor.items() if value
+        }
+        fields({"version": it.version, "status": it.status, "registered": it.registered_at} | declared)
+        for field, (accepted, new) in it.changes.items():
+            say(f"{field} was: {value_text(accepted, _WHOLE)}")
+            say(f"{field} now: {value_text(new, _WHOLE)}")
+
+    emit(_tagged(it), for_people)
+
+
+@capabilities.command()
+@click.argument("name")
+@click.option("--version", help="Only if this is still the latest version.")
+@actor_option
+@common
+def accept(name: str, version: str | None, actor: str) -> None:
+    """Let calls to a changed tool through again."""
+    with acting() as run:
+        it = run.capabilities.accept(name, actor=actor, version=version)
+    emit(_tagged(it), f"Accepted {it.version}.")
+
+
+def _tagged(info: CallInfo | CapabilityInfo) -> dict[str, Any]:
+    """Tools' own values are printed in their tagged form."""
+    theirs = ("arguments", "result", "descriptor", "changes")
+    return {name: values.tag(it) if name in theirs else it for name, it in msgspec.structs.asdict(info).items()}
+
+
+def _arguments(call: CallInfo, width: int = 60) -> str:
+    return "(erased)" if call.erased else value_text(call.arguments, width)
+
+
+def _latency(call: CallInfo) -> str:
+    return "" if call.latency is None else f"{call.latency * 1000:,.1f} ms"
+
+
+def _traits(info: CapabilityInfo) -> list[str]:
+    traits = ("read_only", "idempotent", "destructive", "trusted", "pinned")
+    return [each.replace("_", "-") for each in traits if info.descriptor[each]]
+
+
+SECTION = "Tools"
+COMMANDS = [calls, capabilities]
