@@ -87,3 +87,16 @@ def test_an_existing_store_is_never_touched(exported, system, store):
     before = system.checkpoint()
     refused("exists", tenure.init, store, source=exported)
     assert system.checkpoint() == before
+
+
+def test_a_damaged_start_is_not_taken_for_the_prototypes_file(exported):
+    exported.write_bytes(exported.read_bytes()[40:])
+    refused("corrupt", tenure.init, "new.db", source=exported)
+    exported.write_bytes(b"garbage\n" + exported.read_bytes())
+    assert "export" in str(refused("invalid", tenure.init, "new.db", source=exported))
+
+
+def test_an_export_never_replaces_a_backup(system):
+    system.backup("backup.db")
+    refused("invalid", system.export, "backup.db")
+    tenure.open("backup.db").close()

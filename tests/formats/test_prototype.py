@@ -145,6 +145,8 @@ def test_two_systems_are_refused_by_name():
 def test_missing_empty_and_unreadable_files(tmp_path):
     refused("not_found", tenure.init, "t.db", source="nowhere")
     refused("invalid", tenure.init, "t.db", source=tmp_path)
+    Path("empty.jsonl").write_text("")
+    refused("invalid", tenure.init, "t.db", source="empty.jsonl")
     Path("photo.png").write_bytes(b"\x89PNG\r\n\x1a\n\xff")
     refused("invalid", tenure.init, "t.db", source="photo.png")
     Path("system_identity.json").write_text(json.dumps({"system_id": SYSTEM}))

@@ -164,6 +164,7 @@ def test_a_receipt_is_signed_and_applies_to_a_restored_backup(system, run, s, se
     with tenure.open("backup.db") as restored, restored.boot("ops") as ops:
         bystander = ops.session(scope="bystander").observe("stays")
         refused("invalid", ops.apply_receipt, msgspec.structs.replace(receipt, anchors=unrelated.anchors), actor=HUMAN)
+        refused("invalid", ops.apply_receipt, msgspec.structs.replace(receipt, key=None, signature=None), actor=HUMAN)
         assert ops.apply_receipt(unrelated, actor=HUMAN).counts["events"] == 0
         assert ops.apply_receipt("receipt.json", actor=HUMAN).counts == receipt.counts
         assert ops.apply_receipt("receipt.json", actor=HUMAN).counts["events"] == 0

@@ -167,6 +167,35 @@ def test_a_staged_migration_keeps_time_trust_and_links_and_lists_the_rest(system
     assert (again.carried, again.already_carried) == (1, 5)
 
 
+@pytest.mark.parametrize("staged", [True, False])
+def test_grounds_are_carried_first_and_what_lacks_one_is_listed(system, run, s, clock, staged):
+    old = s.remember("balance", 1, provenance=QUOTE)
+    s.remember("total", 2, provenance=QUOTE, because=old)
+    clock.advance(days=1)
+    s.remember("total", 2, provenance=QUOTE, because=s.remember("balance", 3, provenance=QUOTE, supersedes=old))
+    s.remember("orphan", 1, provenance=QUOTE, because=s.remember("price", "n/a", provenance=QUOTE))
+    report = run.schema.upgrade(FOUR, migration=staged, **WHY).migration
+    new = system.boot("agent", generation=4)
+    report = report or new.schema.migrate(actor=HUMAN)
+    assert [each.key for each in report.not_carried] == ["price", "orphan"]
+    new.session(scope="acme").retract("world_state:balance", reason="wrong")
+    assert system.memory("acme").get("total").stale
+
+
+def test_being_cited_or_partly_carried_is_not_being_carried(system, run, s):
+    fact = s.remember("price", 38, provenance=QUOTE, valid_from=date(2026, 1, 1))
+    s.remember("price", 1, provenance=QUOTE, corrects=fact, valid_from=date(2026, 2, 1), valid_to=date(2026, 2, 28))
+    run.schema.upgrade(FOUR, **WHY)
+    new = system.boot("agent", generation=4)
+    s = new.session(scope="acme")
+    s.observe("It used to be 38", because=fact)
+    in_the_way = s.remember("price", 40, provenance=QUOTE)
+    assert "UC-09" in new.schema.migrate(actor=HUMAN).not_carried[0].cause
+    s.retract(in_the_way, reason="wrong")
+    assert new.schema.migrate(actor=HUMAN).carried == 1
+    assert s.memory.get("price").value == 38
+
+
 def test_a_migration_resumes_after_a_kill(system, store, run, s):
     with s.batch():
         for number in range(450):

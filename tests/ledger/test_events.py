@@ -74,6 +74,8 @@ def test_filters(system, run, clock):
 def test_a_misspelt_filter_is_an_error(system):
     with pytest.raises(tenure.Invalid, match="scpoe"):
         system.events(scpoe="a")
+    with pytest.raises(tenure.Invalid, match="spelling"):
+        system.events(event_type="memory.writecommitted")
     for read in (
         lambda: system.memory("a").list(zone="facts"),
         lambda: system.events(scope=""),

@@ -100,7 +100,9 @@ def test_memory_matches_the_model_at_every_valid_and_known_time(system, run, clo
             assert (record.id == same) if same else (record.id not in model.facts)
             for old in named:
                 model.end(old, days if how == "corrects" else set(range(span[0], len(DAYS))))
-            if not same or model.facts[same]["stale"]:
+            adds = same and not model.facts[same]["stale"] and grounds - model.facts[same]["grounds"] - {same}
+            grounds |= model.facts[same]["grounds"] if adds else set()
+            if not same or adds or model.facts[same]["stale"]:
                 stale = any(model.spent(ground) for ground in grounds - named - {same})
                 fact = model.facts.setdefault(record.id, {"key": key, "value": value, "days": days})
                 fact.update(grounds=grounds, stale=stale)

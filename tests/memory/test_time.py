@@ -167,3 +167,23 @@ def test_refs(s, clock):
     refused("not_found", s.memory.record, "world_state:plain@2026-06-01")
     refused("invalid", s.memory.record, "world_state:plain@2026-13-01")
     assert s.remember("ever", 1, provenance=QUOTE, valid_from=date.min, valid_to=date.max).valid_to is None
+
+
+def test_no_way_round_staleness(s, system):
+    ground, second = (s.remember(key, 1, provenance=QUOTE) for key in ("ground", "second"))
+    for offset in range(3):
+        s.remember(f"by_event.{offset}", 1, provenance=QUOTE, because=ground.position - offset)
+    s.remember("restated", 1, provenance=QUOTE, because=second)
+    s.remember("restated", 1, provenance=QUOTE, because=ground)
+    s.remember("ground", 2, provenance=QUOTE, supersedes=ground, valid_from=date(2027, 1, 1))
+    assert [record.stale for record in system.impact(ground)] == [True] * 4
+    assert s.remember("restated", 1, provenance=QUOTE, because=ground).stale  # it would outlast its ground
+    assert not s.remember("for_now", 1, provenance=QUOTE, because=ground, valid_to=date(2026, 12, 31)).stale
+
+
+def test_a_standing_records_ref_names_it_and_a_new_ttl_counts(s):
+    old = s.remember("k", 1, provenance=QUOTE, valid_from=date(2026, 1, 1))
+    s.remember("k", 2, provenance=QUOTE, corrects=old, valid_to=date(2026, 1, 31))
+    assert s.memory.record(s.memory.get("k").ref).id == old.id
+    s.observe("x", key="k")
+    assert s.observe("x", key="k", ttl="1h").valid_to == utc(2026, 6, 1, 1)

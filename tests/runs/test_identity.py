@@ -182,3 +182,16 @@ def test_status_warns_of_a_synced_folder(tmp_path):
     with tenure.init(tmp_path / "Dropbox" / "agent" / "tenure.db") as synced, tenure.init("plain.db") as plain:
         assert "synced" in synced.status().warnings[0]
         assert plain.status().warnings == ()
+
+
+@only_sqlite
+def test_a_store_that_is_moved_while_open_keeps_its_writes_and_takes_no_more(store):
+    system = tenure.init(store)
+    s = system.boot("agent").session(scope="s")
+    kept = [s.observe("before")]
+    os.rename(store, "moved.db")
+    with pytest.raises(tenure.Unavailable, match="moved"), system:
+        while True:
+            kept.append(s.observe("after"))
+    with tenure.open("moved.db") as moved:
+        assert moved.memory("s").list() == kept

@@ -62,6 +62,19 @@ def test_a_commit_that_was_cut_off_is_written_exactly_once(relayed, relay, lose)
     assert len(relayed.runs(app="again")) == 1
 
 
+def test_a_silent_connection_is_given_up(system, store, cluster, relay):
+    with tenure.open(store.replace(f":{cluster.port}/", f":{relay.port}/"), timeout=0.5) as impatient:
+        s = impatient.boot("agent").session(scope="s")
+        relay.cut(b"tick", lose="silently")
+        assert [s.record("tick")] == s.events(event_type="tick")
+
+
+def test_an_init_whose_answer_is_lost(store, cluster, relay):
+    relay.cut(b";\nCOMMIT", lose="answer")
+    with tenure.init(store.replace(f":{cluster.port}/", f":{relay.port}/")) as system:
+        assert system.verify().ok
+
+
 def test_round_trips(relayed, relay):
     s = relayed.boot("agent").session(scope="s")
     s.record("first")  # prepares the statement
@@ -191,6 +204,10 @@ def test_no_password_is_shown_anywhere(cluster, store, cli, caplog):
     shown = [cli("demo"), cli("status"), str(cli("status", "--json")), cli("export"), cli("init", status=1)]
     with tenure.open(store) as system:
         shown += [repr(system), repr(tenure.attach(store, "web"))]
+    for misplaced in (("init", store), (store,)):
+        shown.append(cli(*misplaced, status=2))
+    for misplaced in (("init", "--from", store), ("export", store), ("status", "--store", f'"{store}"')):
+        shown.append(cli(*misplaced, status=3 if misplaced[0] == "export" else 1))
     host = f"127.0.0.1:{cluster.port}"
     for url in (
         f"postgresql://tenure:wrong-{cluster.password}@{host}/postgres",

@@ -15,7 +15,10 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self, marker, *, lose):
-        """Breaks the connection that next sends `marker`, and loses the `request` or its `answer`."""
+        """Breaks the connection that next sends `marker`, and loses the `request` or its `answer`.
+
+        With `silently`, the request is lost and the connection stays up.
+        """
         self._cut = (marker, lose)
 
     def close(self):
@@ -46,6 +49,8 @@ class Relay:
                 lose, self._cut = self._cut[1], None
                 if lose == "request":
                     return
+                if lose == "silently":
+                    continue
                 deaf.set()
             server.sendall(data)
 

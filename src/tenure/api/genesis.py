@@ -29,6 +29,7 @@ from tenure.memory.generations import BUILT_IN
 from tenure.policy.presets import MAIN, preset
 from tenure.projections import state, tree
 from tenure.runs import boot
+from tenure.storage import is_url
 from tenure.storage.interface import Database, Place, Transaction, head_of
 
 
@@ -43,6 +44,8 @@ def make_store(
     if type(generation) is not int or generation not in BUILT_IN:
         raise Invalid(f"A system starts at generation 1, 2 or 3, not {brief(generation)}. Upgrade it from there.")
     now = reading_of(clock)
+    if source is not None and is_url(source):
+        raise Invalid("A system is continued from files. Run `tenure export` on the old store first.")
     path = None if source is None else Path(source).expanduser()
     export = ExportFile(path) if path and path.is_file() and is_export(path) else None
     files = PrototypeFiles(path) if path and not export else None

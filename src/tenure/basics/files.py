@@ -72,6 +72,17 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
+def _is_database(path: Path) -> bool:
+    # One that is in use is known by its log: opening and closing it here would drop this process's locks on it.
+    if os.path.exists(f"{path}-wal"):
+        return True
+    try:
+        with open(path, "rb") as file:
+            return file.read(16) == b"SQLite format 3\0"
+    except OSError:
+        return False
+
+
 @contextmanager
 def replacing(path: PathLike, *, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Writes beside `path`, and puts the file in place only once it is whole and durable."""
@@ -80,6 +91,8 @@ def replacing(path: PathLike, *, mode: int = 0o666) -> Iterator[BinaryIO]:
         with open(path, "wb") as stream:
             yield stream
         return
+    if _is_database(target):
+        raise Invalid(f"{path} is a database, perhaps a store or a backup, and is left as it is. Name another file.")
     partial = target.with_name(f"{target.name}.partial-{os.urandom(4).hex()}")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

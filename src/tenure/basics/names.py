@@ -30,6 +30,15 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def without_passwords(text: str) -> str:
+    """For messages that may quote a database URL given in the wrong place."""
+    return re.sub(
+        r"(?i)(postgres[\w+]*:/+[^\s:/@]*:)\S*@|(password ?= ?)[^\s&]+",
+        lambda m: f"{m[1]}***@" if m[1] else f"{m[2]}***",
+        text,
+    )
+
+
 def check_name(name: object, what: str, limits: Limits = WIDEST_LIMITS) -> str:
     if type(name) is str and name.isascii() and 0 < len(name) <= limits.name_bytes and "\0" not in name:
         return name

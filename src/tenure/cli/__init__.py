@@ -13,7 +13,7 @@ from typing import NoReturn
 import click
 
 import tenure
-from tenure.basics.names import printable
+from tenure.basics.names import printable, without_passwords
 from tenure.cli.options import STORE_HELP
 
 REFUSED, WRONG_USAGE, NO_STORE, INTERRUPTED = 1, 2, 3, 130
@@ -79,5 +79,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _fail(message: str, status: int) -> int:
-    click.echo(f"tenure: {printable(message)}", err=True)
+    click.echo(f"tenure: {printable(without_passwords(message))}", err=True)
     return status

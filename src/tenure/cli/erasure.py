@@ -117,10 +117,11 @@ def _hand_over(receipt: Receipt, file: str | None) -> None:
 
 def _scrub() -> None:
     with tenure.open(options.store()) as system:
-        pending = system.scrub()
+        pending, backend = system.scrub(), system.status().backend
     if pending:
         raise click.ClickException(pending)
-    emit({"pending": None}, "Nothing that was erased is left in the store's files.")
+    vacuumed = "The tables are vacuumed. PostgreSQL's WAL and unused space may still hold erased bytes."
+    emit({"pending": None}, vacuumed if backend == "postgres" else "Nothing erased is left in the store's files.")
 
 
 @click.group()

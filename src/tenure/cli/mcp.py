@@ -15,7 +15,7 @@ from click.core import ParameterSource
 
 import tenure
 from tenure.basics.names import actor_kind, check_actor, scope_text
-from tenure.cli.options import SCOPE, Checked, F, _login, common, named_store, reading, scope_option, store, wants_json
+from tenure.cli.options import SCOPE, Checked, F, common, login, named_store, reading, scope_option, store, wants_json
 from tenure.cli.output import say, to_json
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ def _door(
 
     _check_asking(approver, no_ask)
     # Whoever is at a client on another machine is not this login, so there the operator has to say who it is.
-    approver = approver or (_login() if local and not no_ask else None)
+    approver = approver or (login() if local and not no_ask else None)
     run = tenure.attach(store(), APP, generation=generation, embedder=embedder)
     with run, Door(run, approver=approver, **settings) as door:
         yield door

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -52,13 +53,15 @@ def _scope(text: str) -> tuple[str, ...]:
     return parse_scope(text)
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(name)
+def _finite(number: str) -> float:
+    if not math.isfinite(float(number)):
+        raise ValueError(number)
+    return float(number)
 
 
 def json_or_text(text: str) -> Any:
     try:
-        return values.untag(json.loads(text, parse_constant=_refuse_constant))
+        return values.untag(json.loads(text, parse_constant=_finite, parse_float=_finite))
     except (ValueError, RecursionError):
         return text
 
@@ -88,7 +91,7 @@ def common(command: F) -> F:
     return click.option("--store", metavar="STORE", expose_value=False, callback=_keep, help=STORE_HELP)(command)
 
 
-def _login() -> str:
+def login() -> str:
     import getpass
 
     try:
@@ -97,7 +100,7 @@ def _login() -> str:
         return "human:unknown"
 
 
-actor_option = click.option("--actor", type=ACTOR, default=_login, help="Who acts. Default: human:<your login>.")
+actor_option = click.option("--actor", type=ACTOR, default=login, help="Who acts. Default: human:<your login>.")
 scope_option = click.option(
     "--scope", type=SCOPE, default="default", show_default=True, help="Whose memory; a/b for two parts."
 )

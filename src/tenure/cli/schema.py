@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import runpy
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 
-import tenure
+from tenure.basics.functions import load_function
 from tenure.basics.identity import is_id
 from tenure.cli.options import (
     Checked,
@@ -32,13 +31,7 @@ def _generation(text: str) -> int | str | Path:
 
 
 def _mapping(text: str) -> Any:
-    file, _, name = text.rpartition(":")
-    if not file.endswith(".py"):
-        return Path(text)
-    try:
-        return runpy.run_path(file)[name]
-    except Exception as error:  # noqa: BLE001 - the user's own file, in which anything can go wrong
-        raise tenure.Invalid(f"Can't load {name} from {file}: {type(error).__name__}: {error}.") from None
+    return load_function(text) if text.rpartition(":")[0].endswith(".py") else Path(text)
 
 
 _TARGET = Checked("generation", _generation)

@@ -86,7 +86,10 @@ def _trial(orders: Orders, result: Result) -> None:
                 run.abandon(dead, actor="human:drill", reason="The drill's strategy")
             result.recovery_seconds += time.perf_counter() - started
             result.acknowledged += len(told)
-            workload.work(run, steps, orders.steps, told.append)
+            try:
+                workload.work(run, steps, orders.steps, told.append)
+            except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's own code
+                raise tenure.Invalid(f"The drill's workload failed: {type(error).__name__}: {error}") from None
         result.trials += 1
         result.lost += len(lost)
         result.repeated += sum(

@@ -6,12 +6,12 @@ event or record, or a list of them, as soon as that is acknowledged.
 
 from __future__ import annotations
 
-import runpy
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
 
 import tenure
+from tenure.basics.functions import load_function
 from tenure.drill.plan import SCOPE, STEPS_PER_TASK, Acknowledged
 
 Workload: TypeAlias = Callable[[tenure.Session, int], Iterable[Any] | None]
@@ -35,16 +35,7 @@ def mixed(session: tenure.Session, step: int) -> Iterator[Any]:
 
 
 def load(name: str | None) -> Workload:
-    if name is None:
-        return mixed
-    file, _, function = name.rpartition(":")
-    try:
-        workload: Workload = runpy.run_path(file)[function]
-    except Exception as error:  # noqa: BLE001 - the user's own file, in which anything can go wrong
-        raise tenure.Invalid(
-            f"Can't load the workload {name}: {type(error).__name__}: {error}. Give FILE.py:FUNCTION."
-        ) from None
-    return workload
+    return mixed if name is None else load_function(name)
 
 
 def work(

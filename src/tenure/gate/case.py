@@ -12,8 +12,8 @@ from tenure.basics.names import actor_kind, brief
 from tenure.errors import Conflict, NotFound
 from tenure.gate.author import Author
 from tenure.journal.view import View
-from tenure.ledger import values
-from tenure.ledger.envelope import Ending
+from tenure.ledger import types, values
+from tenure.ledger.envelope import Ending, Envelope
 from tenure.memory import constitution
 from tenure.memory.proposal import LEGACY, WORLD_STATE, Citation, PendingEvent, Proposal
 from tenure.memory.timeline import CORRECTED, RETRACTED, SUPERSEDED, Timeline
@@ -69,8 +69,21 @@ class Case:
 
     @property
     def changes_same(self) -> bool:
-        """Whether restating the standing record confirms it, or makes it fresh again."""
-        return self.same is not None and (self.same.stale or RANK[self.trust] > RANK[self.same.trust])
+        """Whether restating the standing record confirms it, makes it fresh again, or adds to its grounds."""
+        same = self.same
+        return same is not None and (same.stale or RANK[self.trust] > RANK[same.trust] or self._adds_grounds(same))
+
+    def grounds(self) -> tuple[str | int, ...]:
+        """What the record rests on after this write."""
+        cited, same = self.proposal.cited_positions(), self.same
+        if same is not None and not same.stale and self._adds_grounds(same):
+            return tuple(dict.fromkeys([*same.statements[-1].because, *cited]))
+        return tuple(cited)
+
+    def _adds_grounds(self, same: Timeline) -> bool:
+        known = (same.id, *same.statements[-1].because)
+        fresh = any(isinstance(each, str) and each not in known for each in self.proposal.because)
+        return fresh and same.zone == WORLD_STATE and self.trust == same.trust
 
     @property
     def displaced(self) -> list[Timeline]:
@@ -103,11 +116,12 @@ class Case:
                 zones.append(constitution.zone_of(timeline, self.generation.number))
             else:
                 cited.append(citation)
-                zones.append(self._cite_event(citation))
+                zones.append(self._cite_event(citation, cited))
         self._amend(because=tuple(dict.fromkeys(cited)))
         return zones
 
-    def _cite_event(self, citation: int | PendingEvent) -> str | None:
+    def _cite_event(self, citation: int | PendingEvent, cited: list[Citation]) -> str | None:
+        """To cite an event of a write is to cite its record too, or that could end and leave no mark."""
         position = citation.position if isinstance(citation, PendingEvent) else citation
         found = self._view.event(position or 0)
         if found is None or not self._finder.sees(found[0].scope):
@@ -115,8 +129,19 @@ class Case:
         envelope, payload = found
         if envelope.evidence and payload:
             self._evidence.append(values.untag(payload.get("content")))
+        committed = self._outcome_of(envelope)
+        if committed and committed.record:
+            cited.append(committed.record)
+            envelope = committed
         outdated = envelope.generation is not None and envelope.generation < self.generation.number
         return LEGACY if outdated else envelope.zone
+
+    def _outcome_of(self, envelope: Envelope) -> Envelope | None:
+        for position in range(envelope.position, envelope.position + 3) if envelope.proposal else ():
+            found = self._view.event(position)
+            if found and (found[0].type, found[0].proposal) == (types.WRITE_COMMITTED, envelope.proposal):
+                return found[0]
+        return None
 
     def _try_fact(self) -> None:
         generation = self.generation
@@ -143,7 +168,7 @@ class Case:
     def _try_observation(self) -> None:
         self.start, self.end = constitution.interval_of(self.proposal, (), self._view.now)
         standing = self._standing() if self.proposal.key is not None else []
-        if len(standing) == 1 and self._repeats(standing[0]):
+        if len(standing) == 1 and self.proposal.ttl is None and self._repeats(standing[0]):
             self.same = standing[0]
         else:
             self.replaced = [(old, SUPERSEDED) for old in standing]

@@ -114,8 +114,9 @@ def commit_record(
         envelope.valid_from = None if case.start == ledger.now else times.to_text(case.start)
         envelope.valid_to = times.to_end_text(case.end)
         envelope.grounds, envelope.precedents = proposal.based_on, proposal.precedents
+        envelope.carries = proposal.carries
     if envelope.record == write.record_id or case.changes_same:
-        envelope.trust, envelope.because = case.trust, tuple(proposal.cited_positions()) if proposal.because else ()
+        envelope.trust, envelope.because = case.trust, case.grounds() if proposal.because else ()
     record_id = envelope.record or proposal.retracts or ""
     write.append(ledger, envelope, {"proposal_id": write.proposal_id, "record_id": record_id, "key": proposal.key})
     if record_id == write.record_id and not proposal.because:  # nothing to read back: it can't be stale
@@ -166,7 +167,9 @@ def proposal_in(
     entry = values.untag({name: field for name, field in payload.items() if name not in ("proposal_id", "actor")})
     if "retracts" in entry:
         entry.pop("key", None)
+    carries = entry.pop("carries", None)
     proposal = from_entry(entry | (changes or {}), limits)
+    proposal.carries = carries
     if proposal.valid_to is None and entry.get("valid_to", "") is None:  # stated as without end
         proposal.valid_to = times.FOREVER
     return proposal

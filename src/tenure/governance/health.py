@@ -8,7 +8,7 @@ import msgspec
 
 from tenure.basics import times
 from tenure.basics.names import actor_kind
-from tenure.governance.migration import is_left, successors
+from tenure.governance.migration import is_carried, is_left
 from tenure.journal.view import View
 from tenure.memory.proposal import DECISION, WORLD_STATE, confidence_percent
 from tenure.memory.provenance import CORE_FIELDS, lacking
@@ -91,5 +91,5 @@ def _signs_of(view: View, timeline: Timeline, record: Record) -> dict[str, bool]
             "stale": record.stale,
         }
     if record.zone == "legacy" and timeline.zone != DECISION:
-        return {"uncarried": not successors(view, timeline)}
+        return {"uncarried": not is_carried(view, timeline)}
     return {}

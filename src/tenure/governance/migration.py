@@ -56,6 +56,9 @@ class _Move(msgspec.Struct):
     cause: str | None = None
 
 
+_Carried = tuple[MigrationReport, list[_Move]]
+
+
 class Migration:
     """What was carried is read from the ledger's own links, so a migration that was killed just runs again."""
 
@@ -68,6 +71,7 @@ class Migration:
     def in_chunks(self, life: Life) -> MigrationReport:
         """The mapping runs outside the lock, and other writers go on between chunks."""
         reports: list[MigrationReport] = []
+        waiting: list[_Move] = []
         after = 0
         with self._journal.view() as view:
             reviewed = _under_review(view)
@@ -77,17 +81,20 @@ class Migration:
                 records = records_of(view, sources)
                 done = [self._was_carried(view, source, reviewed) for source in sources]
                 now = view.now
-            if not sources:
-                return _summed(reports)
-            moves = [
-                self._mapped(s, record, now) for s, record, old in zip(sources, records, done, strict=True) if not old
-            ]
+            moves = [self._mapped(s, r, now) for s, r, old in zip(sources, records, done, strict=True) if not old]
             reports.append(MigrationReport(carried=0, already_carried=sum(done), held=(), not_carried=()))
-            reports.append(life.commit(partial(self._commit, run=life.run, moves=moves)))
+            last = not sources
+            report, later = life.commit(
+                partial(self._commit, run=life.run, moves=waiting if last else moves, last=last)
+            )
+            reports.append(report)
+            waiting += later
+            if last:
+                return _summed(reports)
 
     def within(self, commit: Commit, run: Booting) -> MigrationReport:
         """All of it in the commit of the upgrade, so that no reader ever finds the facts gone."""
-        return self._commit(commit, run, self._all_moves(commit))
+        return self._commit(commit, run, self._all_moves(commit), last=True)[0]
 
     def rehearsed(self, draft: Appender) -> MigrationReport:
         def author(move: _Move) -> Author:
@@ -102,7 +109,7 @@ class Migration:
                 reads=None,
             )
 
-        return self._carry(draft, self._all_moves(draft), author)
+        return self._carry(draft, self._all_moves(draft), author, last=True)[0]
 
     def _all_moves(self, view: View) -> Iterator[_Move]:
         reviewed = _under_review(view)
@@ -113,7 +120,7 @@ class Migration:
                     yield self._mapped(source, record, view.now)
             sources, after = _legacy_after(view, after)
 
-    def _commit(self, commit: Commit, run: Booting, moves: Iterable[_Move]) -> MigrationReport:
+    def _commit(self, commit: Commit, run: Booting, moves: Iterable[_Move], *, last: bool) -> _Carried:
         authors: dict[int, Author] = {}
 
         def author(move: _Move) -> Author:
@@ -130,32 +137,52 @@ class Migration:
                 )
             return authors[move.source.scope]
 
-        report = self._carry(commit, moves, author)
+        report = self._carry(commit, moves, author, last=last)
         for each in authors.values():
             commit.write(each.envelope(types.SESSION_ENDED), {})
         return report
 
-    def _carry(self, ledger: Appender, moves: Iterable[_Move], author: Callable[[_Move], Author]) -> MigrationReport:
-        carried, held, left = 0, [], []
-        for move in moves:
-            source = ledger.records.get(move.source.id)
-            if source is None or source.erased or successors(ledger, source):  # since the mapping ran
-                continue
-            errors = [self._propose(ledger, author(move), source, proposal) for proposal in move.proposals]
-            held += [error.proposal_id for error in errors if isinstance(error, NeedsReview)]
-            refusals = [f"{error.code}: {error}" for error in errors if error and not isinstance(error, NeedsReview)]
-            if cause := move.cause or next(iter(refusals), None):
-                left.append(LeftBehind(source.id, move.record.scope, source.key, cause))
-            carried += bool(errors) and not any(errors)
-        return MigrationReport(carried=carried, already_carried=0, held=tuple(held), not_carried=tuple(left))
+    def _carry(
+        self, ledger: Appender, moves: Iterable[_Move], author: Callable[[_Move], Author], *, last: bool
+    ) -> _Carried:
+        """A derived fact waits for its grounds. Unless this is the `last` call, those that still wait are returned."""
+        reports: list[MigrationReport] = []
+        waiting: list[_Move] = []
+        progressed = True
+        while progressed:
+            waiting, before = [], len(reports)
+            for move in moves:
+                if move.proposals and _uncarried_ground(ledger, move.source):
+                    waiting.append(move)
+                else:
+                    reports.append(self._carry_one(ledger, move, author))
+            moves, progressed = waiting, bool(waiting) and len(reports) > before
+        for move in waiting if last else ():
+            cause = f"it rests on {_uncarried_ground(ledger, move.source)}, which was not carried"
+            reports.append(self._carry_one(ledger, _Move(move.source, move.record, [], cause), author))
+        return _summed(reports), [] if last else waiting
+
+    def _carry_one(self, ledger: Appender, move: _Move, author: Callable[[_Move], Author]) -> MigrationReport:
+        source = ledger.records.get(move.source.id)
+        if source is None or source.erased or is_carried(ledger, source):  # since the mapping ran
+            return _summed([])
+        begun = {each.valid_from for each in successors(ledger, source)}
+        todo = [proposal for proposal in move.proposals if proposal.valid_from not in begun]
+        errors = [self._propose(ledger, author(move), source, proposal) for proposal in todo]
+        refusals = [f"{error.code}: {error}" for error in errors if error and not isinstance(error, NeedsReview)]
+        cause = move.cause or next(iter(refusals), None)
+        return MigrationReport(
+            carried=int(bool(errors) and not any(errors)),
+            already_carried=0,
+            held=tuple(error.proposal_id for error in errors if isinstance(error, NeedsReview)),
+            not_carried=(LeftBehind(source.id, move.record.scope, source.key, cause),) if cause else (),
+        )
 
     def _propose(self, ledger: Appender, author: Author, source: Timeline, proposal: Proposal) -> TenureError | None:
         # A derived fact also cites the successors of its grounds, so that it still goes stale with them.
-        grounds = [ledger.records.get(each) for each in source.statements[-1].because if isinstance(each, str)]
-        carried_grounds = [
-            new.id for old in grounds if old for new in successors(ledger, old) if new.zone == WORLD_STATE
-        ]
-        proposal = msgspec.structs.replace(proposal, because=(source.id, *carried_grounds), promote=True)
+        grounds = [successors(ledger, old)[-1:] for old in _grounds_of(ledger, source)]
+        because = (source.id, *(new.id for newest in grounds for new in newest if new.zone == WORLD_STATE))
+        proposal = msgspec.structs.replace(proposal, because=because, promote=True, carries=source.id)
         try:
             ruling = judge(ledger, self._journal.bench(ledger.state), author, proposal)
             outcome = enact(ledger, author, Write(proposal, self._journal.limits), ruling)
@@ -163,8 +190,8 @@ class Migration:
             return error
         return outcome if isinstance(outcome, TenureError) else None
 
-    def _was_carried(self, view: View, source: Timeline, reviewed: set[object]) -> bool:
-        return source.id in reviewed or bool(successors(view, source))
+    def _was_carried(self, view: View, source: Timeline, reviewed: set[str | None]) -> bool:
+        return source.id in reviewed or is_carried(view, source)
 
     def _mapped(self, source: Timeline, record: Record, now: int) -> _Move:
         if source.zone == DECISION:  # law: GN-04
@@ -193,16 +220,32 @@ class Migration:
 
 
 def successors(view: View, source: Timeline) -> list[Timeline]:
-    """The records of later generations that were made from this one."""
+    """The records that a migration made from this one, in the order of their validity."""
     found = filter(None, map(view.records.get, view.records.dependents(source.id)))
-    return [each for each in found if each.generation > source.generation and each.zone != DECISION]
+    return sorted((each for each in found if each.carries == source.id), key=lambda each: each.valid_from)
 
 
-def _under_review(view: View) -> set[object]:
+def is_carried(view: View, source: Timeline) -> bool:
+    """A fact that stands over several intervals has a successor for each."""
+    made = successors(view, source)
+    return bool(made) and (len(made) >= len(source.standing()) or made[0].zone != WORLD_STATE)
+
+
+def _grounds_of(view: View, source: Timeline) -> list[Timeline]:
+    """The facts of its own generation on which a fact rests, and which still stand."""
+    cited = [view.records.get(each) for each in source.statements[-1].because if isinstance(each, str)]
+    facts = [each for each in cited if each and each.zone == source.zone == WORLD_STATE and each.id != source.id]
+    return [each for each in facts if each.generation == source.generation and not each.erased and each.standing()]
+
+
+def _uncarried_ground(view: View, source: Timeline) -> str | None:
+    return next((each.id for each in _grounds_of(view, source) if not successors(view, each)), None)
+
+
+def _under_review(view: View) -> set[str | None]:
     """The sources of migrated entries that a person is to decide on, or has turned down."""
     waiting = filed_where(view, "status IN ('held', 'rejected')", ())
-    current = [each.proposal for each in waiting if each.proposal.schema_version == view.state.generation.number]
-    return {proposal.because[0] for proposal in current if proposal.because and proposal.promote}
+    return {each.proposal.carries for each in waiting if each.proposal.schema_version == view.state.generation.number}
 
 
 def _legacy_after(view: View, serial: int) -> tuple[list[Timeline], int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import os
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -60,6 +61,10 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True):
             return False
         return self.key in keys and Verifier.parse(self.key or "").accepts(self._signed_bytes(), signature)
 
+    def digest(self) -> str:
+        """Stands in for the signature where there was no key, so that an edit is still noticed."""
+        return f"unsigned:{sha256(self._signed_bytes()).hexdigest()}"
+
     def _signed_bytes(self) -> bytes:
         return _SIGNED_AS + canonical_json(msgspec.to_builtins(self) | {"signature": None})
 
@@ -95,7 +100,7 @@ def unsigned_receipt(view: View, reach: Reach, actor: str, counts: dict[str, int
 def signed(view: View, receipt: Receipt) -> Receipt:
     signer = current_signer(view.state)
     if signer is None:
-        return receipt
+        return msgspec.structs.replace(receipt, signature=receipt.digest())
     receipt = msgspec.structs.replace(receipt, key=str(signer.verifier))
     return msgspec.structs.replace(receipt, signature=base64.b64encode(signer.sign(receipt._signed_bytes())).decode())
 
@@ -114,7 +119,7 @@ def target_in(view: View, receipt: Receipt) -> Target:
     if receipt.system_id != view.state.system_id:
         raise Invalid(f"The receipt is of {receipt.system_id}, and this is {view.state.system_id}. Check the store.")
     # A backup may be older than the key that signed. Then the signature shows only that the file is whole.
-    if (receipt.key or receipt.signature) and not receipt.is_authentic([receipt.key or ""]):
+    if receipt.signature != receipt.digest() and not receipt.is_authentic([receipt.key or ""]):
         raise Invalid("The receipt's signature doesn't match its content. Use the file as it was written.")
     anchors = receipt.anchors
 

@@ -10,7 +10,7 @@ from tenure.basics.limits import Limits
 from tenure.basics.names import check_name
 from tenure.errors import Invalid
 from tenure.gate.author import Author
-from tenure.importers.prototype_files import EVENTS, MEMORY, OBSERVABILITY, Item, Line, PrototypeFiles, instant_of
+from tenure.importers.prototype_files import IDENTITY, MEMORY, OBSERVABILITY, Item, Line, PrototypeFiles, instant_of
 from tenure.journal.view import Commit
 from tenure.ledger import types, values
 from tenure.ledger.envelope import Envelope, seal_body
@@ -39,8 +39,9 @@ class PrototypeImport:
         items = sum(self._kept(MEMORY, None, self._write_item, item) for item in self._files.items())
         if self._files.bookkeeping:
             self._kept(MEMORY, None, self._write_bookkeeping, self._files.bookkeeping)
-        if not lines and not items and EVENTS in self._files.paths and self._files.problems:
-            raise Invalid(f"Nothing in {self._files.source} could be read. {self._files.problems[0]}. Check the path.")
+        if not lines and not items and IDENTITY not in self._files.paths:
+            cause = "".join(f" {problem}." for problem in self._files.problems[1:2])
+            raise Invalid(f"There is nothing to continue from in {self._files.source}.{cause} Check the path.")
         for author in self._authors.values():
             self._commit.write(author.envelope(types.SESSION_ENDED), {})
         self._breaches += [

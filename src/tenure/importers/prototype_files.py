@@ -88,6 +88,8 @@ class PrototypeFiles:
         if len(found) > 1:
             named = " and ".join(f"{system_id} ({place})" for system_id, place in found.items())
             raise Invalid(f"These files are of more than one system: {named}. Import each system's lines apart.")
+        if not found:
+            self.problems.append("These files name no system_id, so the system has a new one")
         return next(iter(found), None)
 
     def lines(self) -> Iterator[Line]:
@@ -120,6 +122,8 @@ class PrototypeFiles:
             self.report(file, number, f"left out, as {cause}")
 
         for number, text, fields in json_objects(self.paths[file], skipped):
+            if "envelope" in fields and "position" in fields:
+                raise Invalid(f"{self.paths[file]} is an export whose start is damaged. Export the store again.")
             if not isinstance(fields.get("event_type"), str):
                 skipped(number, "it has no event_type")
                 continue

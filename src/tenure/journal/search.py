@@ -10,6 +10,7 @@ from tenure.basics import times
 from tenure.basics.names import Scope, brief, check_actor, check_name, scope_text
 from tenure.errors import Invalid, NotFound
 from tenure.journal.events import Event, Stored, decode_rows, named
+from tenure.ledger import types
 from tenure.storage.interface import EVENT_COLUMNS, Database, Reader, Row, head_of
 
 _PAGE_ROWS = 500
@@ -86,6 +87,8 @@ def type_clause(event_type: str | Sequence[str]) -> tuple[str, list[str]]:
         if check_name(each, "event type").endswith("*"):
             terms.append("(type >= ? AND type < ?)")
             values += [each[:-1], each[:-1] + "\x7f"]
+        elif types.is_reserved(each) and each not in vars(types).values():
+            raise Invalid(f"Tenure has no event type {brief(each)}. Check the spelling, or end a family with *.")
         else:
             terms.append("type = ?")
             values.append(each)

@@ -12,11 +12,12 @@ from tenure.errors import Corrupt, Invalid, RunEnded, TenureError, Unavailable
 from tenure.journal.view import Commit
 from tenure.projections import runs, state
 from tenure.projections.state import State
-from tenure.storage.interface import ConnectionLost, Database, Head, HeadMoved, Transaction
+from tenure.storage.interface import ConnectionLost, Database, Head, HeadMoved, Reader, Transaction
 
 T = TypeVar("T")
 
 _LARGEST_GROUP = 256
+_FIRST_PAUSE = 0.01
 _WARY_COMMITS = 16  # how many commits take the lock first, after another writer was seen
 
 
@@ -96,7 +97,7 @@ class Writer:
                     each.turn.release()
 
     def _commit_group(self, jobs: list[_Job]) -> None:
-        deadline, pause = None, 0.01
+        deadline, pause = time.monotonic() + self._database.timeout, _FIRST_PAUSE
         while jobs:
             try:
                 self._attempt(jobs)
@@ -106,8 +107,7 @@ class Writer:
             except _Spoiled:
                 pass
             except ConnectionLost as error:
-                deadline = deadline or time.monotonic() + self._database.timeout
-                if time.monotonic() + pause > deadline:
+                if pause > _FIRST_PAUSE and time.monotonic() + pause > deadline:
                     _fail(jobs, error)
                 else:
                     time.sleep(pause)
@@ -120,6 +120,10 @@ class Writer:
         known, self._head = self._head, None
         if self._wary:
             self._wary -= 1
+        if known is None:
+            _resolve(self._database, jobs)  # what is there already needn't wait for the lock
+            if all(job.done for job in jobs):
+                return
         transaction = self._database.begin(None if self._wary else known)
         try:
             if transaction.head != known:
@@ -135,10 +139,8 @@ class Writer:
                 head = transaction.head
             else:
                 head = (commit.position, commit.now, commit.leaf)
-                for job in jobs:
-                    job.unconfirmed += ((commit.position, commit.leaf, job.result, job.error),)
                 crashpoints.reach("append.before_commit")
-                transaction.commit()
+                _send(commit, jobs)
                 crashpoints.reach("append.after_commit")
             for job in jobs:
                 job.done = True
@@ -152,12 +154,26 @@ class Writer:
             self._state, self._open_runs = state.load(transaction), set()
         if not self._state.eras:
             raise Corrupt(f"{self._database.label} has lost its settings. Run `tenure rebuild`.")
-        for job in jobs:
-            for position, leaf, result, error in job.unconfirmed:
-                if transaction.query("SELECT leaf FROM events WHERE position = ?", (position,)) == [
-                    (leaf,)
-                ]:  # law: DU-04
-                    job.done, job.result, job.error = True, result, error
+        _resolve(transaction, jobs)
+
+
+def _send(commit: Commit, jobs: list[_Job]) -> None:
+    """Commits. Until the answer comes, each job carries what is needed to find out later."""
+    for job in jobs:
+        job.unconfirmed += ((commit.position, commit.leaf, job.result, job.error),)
+    try:
+        commit.transaction.commit()
+    except (HeadMoved, TenureError) as error:
+        for job in () if isinstance(error, ConnectionLost) else jobs:  # any other error is an answer
+            job.unconfirmed = job.unconfirmed[:-1]
+        raise
+
+
+def _resolve(reader: Reader, jobs: list[_Job]) -> None:
+    for job in jobs:
+        for position, leaf, result, error in job.unconfirmed:
+            if reader.query("SELECT leaf FROM events WHERE position = ?", (position,)) == [(leaf,)]:  # law: DU-04
+                job.done, job.result, job.error = True, result, error
 
 
 def _run(job: _Job, commit: Commit) -> None:
@@ -195,9 +211,10 @@ def _fail(jobs: list[_Job], error: Exception) -> None:
         if job.done:
             continue
         job.done, job.error = True, error
-        if isinstance(error, ConnectionLost) and job.unconfirmed:
+        if job.unconfirmed:
+            cause = str(error).removesuffix(" Try again.")
             job.error = Unavailable(
-                f"{error} The write may or may not have been committed: read before you repeat it.",
+                f"{cause} The write may or may not have been committed: read before you repeat it.",
                 code="outcome_unknown",
             )
         elif isinstance(error, TenureError) and len(jobs) > 1:  # each thread raises its own

@@ -40,6 +40,7 @@ class Envelope(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_
     because: tuple[str | int, ...] = ()
     body: str = ""
     call: str | None = None
+    carries: str | None = None
     covers: Coverage | None = None
     ends: tuple[Ending, ...] = ()
     evidence: bool = False

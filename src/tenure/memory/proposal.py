@@ -79,7 +79,8 @@ class Proposal(msgspec.Struct, kw_only=True, gc=False):
     malformed: Invalid | None = None
     # Set by the typed verbs, which write whichever of the app's declared generations the system is at.
     any_declared_generation: bool = False
-    # Set by a migration, which must not make a fact more trusted than it was.
+    # Set only by a migration, which must not make a fact more trusted than it was.
+    carries: str | None = None
     trust_ceiling: str | None = None
 
     def cited_positions(self) -> list[str | int]:
@@ -110,7 +111,7 @@ class Proposal(msgspec.Struct, kw_only=True, gc=False):
         return entry | self.claims if self.claims else entry
 
 
-_COPIED = ("promote", "supersedes", "corrects", "based_on", "precedents", "risk", "retracts", "reason")
+_COPIED = ("promote", "supersedes", "corrects", "based_on", "precedents", "risk", "retracts", "reason", "carries")
 _get_copied = attrgetter(*_COPIED)
 
 

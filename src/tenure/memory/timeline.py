@@ -56,6 +56,7 @@ class Timeline(msgspec.Struct, array_like=True):
     precedents: tuple[str, ...] = ()
     supersedes: tuple[str, ...] = ()
     corrects: tuple[str, ...] = ()
+    carries: str | None = None  # the legacy record of which a migration made this one
     cuts: list[Cut] = []
     staled: list[tuple[int, str]] = []  # (position, the record whose end made this one stale)
     erased: bool = False
@@ -150,7 +151,7 @@ def apply_write(shelf: Shelf, envelope: Envelope, key: str | None) -> None:
         timeline.statements.append(_statement(envelope))
     else:
         timeline = first_timeline(envelope, key)
-    if envelope.because and timeline.zone == WORLD_STATE and (spent := _spent_ground(shelf, envelope)):
+    if envelope.because and timeline.zone == WORLD_STATE and (spent := _spent_ground(shelf, envelope, timeline)):
         timeline.staled.append((envelope.position, spent))
     if envelope.restates:
         shelf.update(timeline)
@@ -182,6 +183,7 @@ def first_timeline(envelope: Envelope, key: str | None) -> Timeline:
         envelope.precedents,
         tuple(ending[0] for ending in ends if ending[1] != CORRECTED) if ends else (),
         tuple(ending[0] for ending in ends if ending[1] == CORRECTED) if ends else (),
+        envelope.carries,
     )
 
 
@@ -196,12 +198,14 @@ def _spread_staleness(shelf: Shelf, source: str, position: int) -> None:
                 sources.append(dependent.id)
 
 
-def _spent_ground(shelf: Shelf, envelope: Envelope) -> str | None:
-    """A cited fact that had already ended. One that this very write replaces doesn't count."""
+def _spent_ground(shelf: Shelf, envelope: Envelope, dependent: Timeline) -> str | None:
+    """A cited fact that has ended, or is to end before the dependent. One that this write replaces doesn't count."""
     own = {envelope.record, *(ending[0] for ending in envelope.ends)}
     cited = (each for each in envelope.because if isinstance(each, str) and each not in own)
     for ground in _timelines(shelf, cited):
-        if ground.zone == WORLD_STATE and (ground.stale or (ground.cuts and not ground.stands_at(envelope.ts))):
+        ended = bool(ground.cuts) and not ground.stands_at(envelope.ts)
+        ending = any(envelope.ts < cut.start < dependent.ends_at() for cut in ground.cuts)
+        if ground.zone == WORLD_STATE and (ground.stale or ended or ending):
             return ground.id
     return None
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tenure.basics import times
-from tenure.basics.names import parse_scope
+from tenure.basics.names import brief, parse_scope
 from tenure.journal.view import View
 from tenure.ledger import values
 from tenure.memory.constitution import zone_of
@@ -60,7 +60,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         flags = [*(["stale"] if self.stale else []), *([self.status] if self.status != "standing" else [])]
-        return f"<Record {self.id} {self.zone} {self.key or ''}={self.value!r} ({', '.join([self.trust, *flags])})>"
+        said = f"{self.key or ''}={brief(self.value, 200)}"
+        return f"<Record {self.id} {self.zone} {said} ({', '.join([self.trust, *flags])})>"
 
     @property
     def _citation(self) -> str:
@@ -82,9 +83,12 @@ def record_of(timeline: Timeline, entry: dict[str, Any] | None, scope: tuple[str
         provenance = {"type": "observed", "source": source}
     recorded_at = times.to_datetime(first.ts)
     valid_from = recorded_at if timeline.valid_from == first.ts else times.to_datetime(timeline.valid_from)
+    # Where a correction took its start, a ref to that start would name the correction.
+    standing = timeline.standing() if cuts else None
+    named_by = times.to_datetime(standing[0][0]) if standing else valid_from
     return Record(
         id=timeline.id,
-        ref=timeline.id if timeline.key is None else make_ref(zone, timeline.key, valid_from),
+        ref=timeline.id if timeline.key is None else make_ref(zone, timeline.key, named_by),
         scope=scope,
         zone=zone,
         key=timeline.key,

@@ -28,8 +28,10 @@ def database_at(store: PathLike, *, readonly: bool = False, timeout: float = 30.
         except ImportError:
             raise missing_extra("postgres", "PostgreSQL") from None
         return PostgresDatabase(str(store), readonly=readonly, timeout=timeout)
-    if scheme := re.match(r"([A-Za-z][A-Za-z0-9+]+)://|postgres(?:ql)?:/", str(store)):
+    if scheme := re.match(r"([A-Za-z][A-Za-z0-9+]+)://", str(store)):
         raise Invalid(f"Tenure can't use a store at {scheme[0]}… Give a path, or a postgresql:// URL as text.")
+    if re.search(r"postgres(ql)?:/|password=", str(store)):  # not quoted, as it may hold a password
+        raise Invalid("This store looks like a database address. Give a URL that starts with postgresql://, unquoted.")
     if store == ":memory:":
         raise Invalid("A system can't live in memory. For tests, use tenure.testing or a temporary folder.")
     from tenure.storage.sqlite import SqliteDatabase

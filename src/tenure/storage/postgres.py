@@ -16,13 +16,15 @@ from tenure.errors import Conflict, Corrupt, Invalid, TenureError, Unavailable
 from tenure.storage import schema
 from tenure.storage.interface import ConnectionLost, Database, Head, HeadMoved, Place, Reader, Row, Transaction
 from tenure.storage.pool import Pool
-from tenure.storage.postgres_link import Link
+from tenure.storage.postgres_link import Connection, Link
 from tenure.storage.postgres_transaction import PostgresTransaction
 from tenure.storage.postgres_url import PostgresUrl
 
 POOL_SIZE = 10
 STALL_SECONDS = 10.0  # the longest that the server lets a silent client hold the ledger's lock
 _OLDEST_SERVER = 150000
+_LONG_WORK = re.compile("VACUUM |DELETE FROM |SET body = NULL")  # these may rightly be silent for long
+_LONG_WORK_FACTOR = 100
 _FOLLOWER_LOCK = 1413828182
 _LOST = ("08", "57P", "25P03")  # connection faults, a server that is stopping or starting, and our own stall
 
@@ -45,6 +47,7 @@ class PostgresDatabase(Database):
         self._tables = re.compile(rf"\b(FROM|JOIN|INTO|UPDATE) ({'|'.join(schema.table_names())})\b")
         self._has_connected = False
         self._may_prepare = True
+        self._patience = timeout + 2  # so that the server's own lock timeout comes first
         self._damage: str | None = None
 
     def translate(self, sql: str) -> str:
@@ -62,19 +65,37 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def creating(self) -> Iterator[tuple[Transaction, Place]]:
-        transaction = PostgresTransaction(self, self.pool.take())
-        try:
-            transaction.send_later("BEGIN ISOLATION LEVEL READ COMMITTED", "SET LOCAL synchronous_commit = on")
-            transaction.query("SELECT pg_advisory_xact_lock(hashtext(?))", (f"tenure init {self.schema}",))
+        with self._sole_creator() as transaction:
             self._make_schema(transaction)
             schema.create_tables(transaction)
             transaction.run_script(schema.script("postgres"))
-            yield transaction, self.place(transaction)
+            place = self.place(transaction)
+            yield transaction, place
             crashpoints.reach("init.before_publish")
-            transaction.commit()
+            try:
+                transaction.commit()
+            except ConnectionLost:
+                if not self.retrying(lambda: self._was_created(place)):
+                    raise
+        crashpoints.reach("init.after_publish")
+
+    @contextmanager
+    def _sole_creator(self) -> Iterator[PostgresTransaction]:
+        transaction = PostgresTransaction(self, self.pool.take())
+        try:
+            transaction.send_later(
+                "BEGIN ISOLATION LEVEL READ COMMITTED",
+                "SET LOCAL synchronous_commit = on",
+                f"SET LOCAL lock_timeout = {self.wait_ms}",
+            )
+            transaction.query("SELECT pg_advisory_xact_lock(hashtext(?))", (f"tenure init {self.schema}",))
+            yield transaction
         finally:
             transaction.close()
-        crashpoints.reach("init.after_publish")
+
+    def _was_created(self, place: Place) -> bool:
+        with self._sole_creator():  # so the commit whose answer was lost has ended, one way or the other
+            return self.exists() and self.place(self).identity == place.identity
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         def read() -> list[Row]:
@@ -146,6 +167,12 @@ class PostgresDatabase(Database):
         return []  # the server checks each page as it reads it
 
     def scrub(self) -> str | None:
+        owns = (
+            "SELECT pg_has_role(relowner, 'USAGE') OR pg_has_role('pg_database_owner', 'USAGE')"
+            " FROM pg_class WHERE oid = ?::regclass"
+        )
+        if not self.query(owns, (f"{self.schema}.events",))[0][0]:
+            return "This role may not vacuum the tables. Run `tenure erase --scrub` as their owner."
         self.query(f"VACUUM {', '.join(f'{self.schema}.{table}' for table in schema.table_names())}")
         return None
 
@@ -164,6 +191,7 @@ class PostgresDatabase(Database):
     def run(self, link: Link, script: str) -> list[Row]:
         """Sends statements in one round trip, and returns the rows of the last."""
         cursor = link.cursor
+        link.connection.patience = self._patience * (_LONG_WORK_FACTOR if _LONG_WORK.search(script) else 1)
         try:
             cursor.execute(script)
             while cursor.nextset():
@@ -171,6 +199,8 @@ class PostgresDatabase(Database):
             return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
         except psycopg.Error as error:
             raise self._explain(error, link) from None
+        finally:
+            link.connection.patience = self._patience
 
     def ask_binary(self, link: Link, sql: bytes, values: list[bytes]) -> bool:
         """One statement that gives a boolean. Its values are in binary form, which spares both sides the hex."""
@@ -192,7 +222,7 @@ class PostgresDatabase(Database):
         }
         parameters: dict[str, Any] = defaults | self._url.parameters | {"client_encoding": "UTF8"}
         try:
-            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
+            connection = Connection.connect(autocommit=True, prepare_threshold=None, **parameters)
         except psycopg.Error as error:
             # Only a server that has answered before is waited for: a wrong URL should fail at once.
             kind = ConnectionLost if self._has_connected else Unavailable
@@ -202,7 +232,7 @@ class PostgresDatabase(Database):
         if connection.info.server_version < _OLDEST_SERVER:
             connection.close()
             raise Unavailable(f"{self.label} is older than PostgreSQL 15. Upgrade the server.")
-        self._has_connected = True
+        self._has_connected, connection.patience = True, self._patience
         return Link(connection)
 
     def _listen(self) -> Link:
@@ -268,5 +298,7 @@ class PostgresDatabase(Database):
             self._damage = f"{self.label} is damaged ({cause}). Writes are stopped; restore a backup."
             return Corrupt(self._damage)
         if state.startswith("23") or state in ("42P01", "42703"):
-            return Corrupt(f"The tables of {self.label} are not as Tenure left them ({cause}). Run `tenure rebuild`.")
+            return Corrupt(
+                f"The tables of {self.label} were changed ({cause}). Run `tenure rebuild`, or else restore a backup."
+            )
         return Unavailable(f"{self.label} refused: {cause}. Check the server's log and the role's privileges.")

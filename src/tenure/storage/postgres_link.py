@@ -4,19 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg import generators, pq
+from psycopg.abc import PQGen
 from psycopg.pq.abc import PGresult
 
 from tenure.storage.interface import Row
+
+T = TypeVar("T")
+
+_TICK_SECONDS = 0.1  # how often psycopg wakes a wait
+
+
+class Connection(psycopg.Connection[Row]):
+    """Gives up on a server that stays silent. TCP alone can't tell when a proxy has stopped forwarding."""
+
+    patience = 30.0
+
+    def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
+        return super().wait(self._bounded(gen), *args, **kwargs)
+
+    def _bounded(self, steps: PQGen[T]) -> PQGen[T]:
+        # Idle ticks are counted, and not the clock's time, so that a pause of this process isn't silence.
+        silent_ticks = 0
+        try:
+            waiting_for = next(steps)
+            while silent_ticks * _TICK_SECONDS <= self.patience:
+                ready = yield waiting_for
+                silent_ticks = 0 if ready else silent_ticks + 1
+                waiting_for = steps.send(ready)
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+        raise psycopg.OperationalError(f"no answer for {self.patience:g} s")
 
 
 class Link:
     """Values are bound on the client, so several statements can share one round trip."""
 
-    def __init__(self, connection: psycopg.Connection[Row]) -> None:
+    def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.cursor = psycopg.ClientCursor(connection)
         self._prepared: dict[bytes, bytes] = {}

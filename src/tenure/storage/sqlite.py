@@ -21,6 +21,7 @@ from tenure.storage.interface import Database, EventRow, Head, Place, Reader, Ro
 _TYPES = {"KEY": "INTEGER PRIMARY KEY", "TEXT": "TEXT", "BYTES": "BLOB"}
 _APPLICATION_ID = 0x54454E55  # "TENU"
 _SCRUB_WAIT_SECONDS = 2.0
+_LOOK_SECONDS = 0.05  # how often a busy writer checks that its file is still in place
 
 
 class _Session(Transaction):
@@ -91,6 +92,8 @@ class SqliteDatabase(Database):
         self.pool = pool.Pool(self._connect, self.label, size=64, timeout=timeout, reusable=_sees_changes)
         self.check_usable = self.pool.check_usable
         self._damage: str | None = None
+        self._inode: int | None = None
+        self._next_look = 0.0
 
     def exists(self) -> bool:
         if not sqlite_files.holds_data(self.path):
@@ -139,6 +142,8 @@ class SqliteDatabase(Database):
     def begin(self, expected: Head | None = None) -> Transaction:
         if self._damage:  # law: DU-05
             raise Corrupt(self._damage)
+        if time.monotonic() > self._next_look:
+            self._stop_if_moved()
         session = _Session(self, self.pool.take(), pooled=True)
         try:
             session.execute("BEGIN IMMEDIATE")  # law: DU-02
@@ -151,6 +156,7 @@ class SqliteDatabase(Database):
     def execute_alone(self, sql: str, values: Sequence[Any] = ()) -> None:
         if self._damage:
             raise Corrupt(self._damage)
+        self._stop_if_moved()
         self.query(sql, values)
 
     def place(self, reader: Reader) -> Place:
@@ -203,7 +209,17 @@ class SqliteDatabase(Database):
         return sqlite_files.folder_warnings(self.path)
 
     def close(self) -> None:
+        with suppress(TenureError):
+            self._stop_if_moved()
         self.pool.close()
+
+    def _stop_if_moved(self) -> None:
+        """A rename leaves the write-ahead log behind, so its commits are put into the file, wherever that is now."""
+        if self._inode is not None and sqlite_files.inode_of(self.path) != self._inode:
+            with suppress(TenureError):
+                self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+            raise Unavailable(f"{self.path} was moved, replaced or deleted while it was open. Open it where it is now.")
+        self._next_look = time.monotonic() + _LOOK_SECONDS
 
     def explain(self, error: Exception) -> TenureError:
         """One of our errors, with the cause and the next step."""
@@ -221,17 +237,18 @@ class SqliteDatabase(Database):
         if isinstance(error, apsw.ReadOnlyError):
             return Unavailable(f"{self.path} is read-only. Check its permissions.", code="readonly")
         if isinstance(error, apsw.SQLError | apsw.ConstraintError):
-            return Corrupt(f"The tables of {self.path} are not as Tenure left them ({error}). Run `tenure rebuild`.")
+            return Corrupt(
+                f"The tables of {self.path} were changed ({error}). Run `tenure rebuild`, or else restore a backup."
+            )
         return Unavailable(f"Can't use {self.path}: {error}. Check the disk and the permissions, then try again.")
 
     def _damage_message(self, detail: str) -> str:
         return f"{self.path} is damaged or is no database ({detail}). Writes are stopped; restore a backup."
 
     def _place_of(self, file: Path) -> Place:
-        try:
-            inode = file.stat().st_ino
-        except OSError as error:
-            raise Unavailable(f"Can't find {self.path} any more: {error.strerror}. Open it again.") from None
+        inode = sqlite_files.inode_of(file)
+        if inode is None:
+            raise Unavailable(f"{self.path} was moved or deleted while it was open. Open it where it is now.")
         identity, address = (sha256(part).hexdigest()[:24] for part in (b"%d" % inode, os.fsencode(self.path)))
         return Place(identity, address)
 
@@ -245,6 +262,8 @@ class SqliteDatabase(Database):
             return self._open(f"{self.path.as_uri()}?immutable=1", apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
         # Read-only handles also ask for write access: without it SQLite leaves its -wal and -shm files behind.
         connection = self._open(self.path, apsw.SQLITE_OPEN_READWRITE)
+        if not self.readonly and self._inode is None:
+            self._inode = sqlite_files.inode_of(self.path)
         if self.readonly:
             connection.pragma("query_only", 1)
         return connection
