@@ -91,6 +91,12 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(row, option, choice,
     assert said(content, **{option: choice}) == [("a", value, start, None)]
 
 
+def test_amounts_as_accounts_write_them():
+    parcel = read("key;value\na;(12,50)\nb;1.200,5-\nc;１２\nd;(12)\ne;#REF!")
+    assert [each.value for each in parcel.items] == [-12.5, -1200.5, 12]
+    assert [each.where for each in parcel.problems] == ["line 5", "line 6"]
+
+
 def test_codes_stay_text():
     codes = ["007", "+4712345678", "192.168.100.200", "1234567890123456789", "NaN", "12e3", "a\n# b"]
     assert [each[1] for each in said("key,value\n" + "".join(f'k,"{code}"\n' for code in codes))] == codes

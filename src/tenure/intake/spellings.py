@@ -14,6 +14,7 @@ from tenure.errors import Invalid
 DECIMAL_MARKS = ("point", "comma")
 DATE_ORDERS = ("dmy", "mdy")
 
+_NARROW = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
 _EXACT_DIGITS = 15  # what a float keeps
 _FRACTION = r"(?:{mark}(?P<part>[0-9]+))?(?P<power>[eE][-+][0-9]{{1,2}})?"
 _WHOLE = r"(?P<whole>0|[1-9][0-9]*|[1-9][0-9]{{0,2}}(?P<gap>[{gap}'’ \u00a0\u202f])[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*)"
@@ -34,7 +35,7 @@ _NAME_THEN_DAY = re.compile(r"(?P<month>[a-z]{3,})[-/. ]+(?P<day>\d\d?)(?:st|nd|
 def decimal_mark_of(cells: Iterable[str]) -> str | None:
     """The mark that the cells show, if they show just one."""
     shown = set()
-    for cell in cells:
+    for cell in map(_with_plain_sign, cells):
         readings = [name for name, spelling in _NUMBER.items() if (match := spelling.fullmatch(cell)) and match["part"]]
         if readings and not all(each.fullmatch(cell) for each in _NUMBER.values()):
             shown.update(readings)
@@ -43,6 +44,9 @@ def decimal_mark_of(cells: Iterable[str]) -> str | None:
 
 def number_in(cell: str, mark: str | None) -> int | float | None:
     """`None` for what is better kept as text, such as a code with a leading zero."""
+    if re.fullmatch(r"\([1-9][0-9]*\)|[1-9][0-9]*-", cell):
+        raise Invalid(f"{brief(cell)} is a negative number or text. Put a minus sign in front, or give --text.")
+    cell = _with_plain_sign(cell)
     readings = {name: number for name in DECIMAL_MARKS if (number := _number(cell, name)) is not None}
     if mark in readings:
         return readings[mark]
@@ -53,6 +57,13 @@ def number_in(cell: str, mark: str | None) -> int | float | None:
     if cell.count(".") > 1 and "," not in cell:  # an address or a version, unless commas are known to be decimal
         return None
     return next(iter(readings.values()), None)
+
+
+def _with_plain_sign(cell: str) -> str:
+    """Accounts write a negative amount as (12.50) or 12.50-."""
+    narrow = cell.translate(_NARROW)
+    match = re.fullmatch(r"\((.+)\)|(.+)-", narrow)
+    return f"-{match[1] or match[2]}" if match else narrow
 
 
 def _number(cell: str, mark: str) -> int | float | None:

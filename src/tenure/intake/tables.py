@@ -157,6 +157,8 @@ def _item(where: str, row: Mapping[str, Any], habits: Habits, typed: bool) -> It
 
 
 def _value(cell: str, mark: str | None) -> Any:
+    if re.fullmatch(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)", cell):
+        raise Invalid(f"Its value is the spreadsheet error {cell}. Mend the formula.")
     if cell.lower() in ("true", "false"):
         return cell.lower() == "true"
     number = spellings.number_in(cell, mark)
