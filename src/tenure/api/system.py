@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import threading
 from collections.abc import Iterable, Iterator
@@ -189,6 +190,8 @@ class System:
 
     def export(self, file: PathLike | BinaryIO, *, progress: Progress | None = None) -> int:
         """Writes the ledger as JSON Lines, to a path or a binary file. Returns the number of events."""
+        if isinstance(file, io.TextIOBase):
+            raise Invalid("An export is bytes. Give a path, or a file that was opened with 'wb'.")
         if isinstance(file, str | os.PathLike):
             if os.path.realpath(file).removesuffix("-wal").removesuffix("-shm") == self._journal.database.label:
                 raise Invalid("That file is the store itself. Export to another.")

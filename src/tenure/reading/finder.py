@@ -32,7 +32,8 @@ def name_of(record: object) -> str:
 class Finder:
     """`scopes` are names, the asker's own first. `None` sees every scope."""
 
-    def __init__(self, view: View, scopes: Sequence[str] | None) -> None:
+    def __init__(self, view: View, scopes: Sequence[str] | None, as_of: int | None = None) -> None:
+        self._as_of = view.now if as_of is None else as_of  # for refs that name no time
         self._view = view
         self._names = scopes
         self._refs: list[int] | None = None
@@ -51,7 +52,7 @@ class Finder:
     def find(self, name: str, *, erased_too: bool = False) -> Timeline | None:
         if ref := parse_ref(name):
             zone, key, instant = ref
-            return self.valid_at(zone, key, self._view.now if instant is None else instant)
+            return self.valid_at(zone, key, self._as_of if instant is None else instant)
         timeline = self._view.records.get(name)
         if timeline is None or not self.sees(timeline.scope) or (timeline.erased and not erased_too):
             return None

@@ -186,19 +186,21 @@ class Memory:
     def record(self, record: Record | str) -> Record:
         """A record by its id or ref, as it is known now."""
         with self._view() as view:
-            return records_of(view, [Finder(view, self._scopes).require(name_of(record), erased_too=True)])[0]
+            return records_of(
+                view, [Finder(view, self._scopes, self._as_of).require(name_of(record), erased_too=True)]
+            )[0]
 
     @restartable
     def why(self, record: Record | str) -> Explanation:
         """As `System.why`, but whatever lies in another scope is left out."""
         with self._journal.view() as view:
-            return explain.why(view, Finder(view, self._scopes), name_of(record))
+            return explain.why(view, Finder(view, self._scopes, self._as_of), name_of(record))
 
     @restartable
     def impact(self, record: Record | str) -> Explanation:
         """As `System.impact`, but whatever lies in another scope is left out."""
         with self._journal.view() as view:
-            return explain.impact(view, Finder(view, self._scopes), name_of(record))
+            return explain.impact(view, Finder(view, self._scopes, self._as_of), name_of(record))
 
     def __repr__(self) -> str:
         return f"<Memory of {self._scopes[0]!r}>"
