@@ -9,8 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from tenure.basics.identity import new_ordered_id, new_span_id
-from tenure.basics.names import actor_kind, brief
+from tenure.basics.names import brief
 from tenure.calls import meters
+from tenure.calls.asking import ask_policy
 from tenure.calls.history import OF_TOOL, CallRow, call_id_at, call_rows, status_now
 from tenure.calls.registry import Registry, is_accepted
 from tenure.calls.tools import Request
@@ -21,9 +22,8 @@ from tenure.gate.author import Author
 from tenure.journal.view import Commit
 from tenure.ledger import types, values
 from tenure.ledger.envelope import seal_body
-from tenure.policy.question import Question, cedar_arguments
 from tenure.policy.secrets import looks_secret
-from tenure.policy.verdict import ALLOW, DENY, REVIEW, Bench, Verdict
+from tenure.policy.verdict import ALLOW, DENY, REVIEW, Verdict
 from tenure.projections.proposals import HELD
 from tenure.runs.life import Life
 
@@ -136,7 +136,12 @@ class Admission:
     def _judge(self) -> tuple[Verdict, _Hold | None]:
         commit, author, descriptor = self._commit, self._author, self._descriptor
         verdict = ask_policy(
-            self._caller.life.journal.bench(commit.state), commit.state.generation.number, author, self._request
+            self._caller.life.journal.bench(commit.state),
+            commit.state.generation.number,
+            author,
+            descriptor,
+            self._request.arguments,
+            self._request.kept,
         )
         if verdict.verdict == DENY:
             return verdict, None
@@ -238,30 +243,6 @@ class Admission:
     def _append(self, event_type: str, plain: dict[str, Any], **fields: Any) -> int:
         body = seal_body(plain, self._request.limits, self._span)
         return self._commit.append(self._author.envelope(event_type, **fields), body, plain)
-
-
-def ask_policy(bench: Bench, generation: int, author: Author, request: Request) -> Verdict:
-    descriptor = request.tool.descriptor
-    question = Question(
-        action="call",
-        actor=author.actor,
-        scope=author.scope_name,
-        persona=author.persona or "",
-        on_behalf_of=author.on_behalf_of or "",
-        generation=generation,
-        tool=descriptor.name,
-        provider=descriptor.provider,
-        read_only=descriptor.read_only,
-        idempotent=descriptor.repeatable,
-        destructive=descriptor.destructive,
-    )
-    kind = actor_kind(author.actor)
-    if bench.reads("secret", kind, "call"):
-        question.secret = looks_secret(request.kept)
-    if not (bench.reads("arguments", kind, "call") or bench.reads("millionths", kind, "call")):
-        return bench.judge(question)
-    question.arguments, question.millionths = cedar_arguments(request.tool.defaults() | request.arguments())
-    return bench.judge_without(question, ())  # not remembered, as arguments are large, and may be secret
 
 
 def _by_law(policy: Verdict, verdict: str, code: str, reason: str) -> Verdict:

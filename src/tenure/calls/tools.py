@@ -40,10 +40,6 @@ class Tool:
             else schema_check(outputs, f"The output schema of {name}")
         )
 
-    def defaults(self) -> dict[str, Any]:
-        properties = (self.descriptor.input_schema or {}).get("properties", {})
-        return {name: each["default"] for name, each in properties.items() if type(each) is dict and "default" in each}
-
 
 def tool_of(function: Any, name: str | None, descriptor: Descriptor | None, fields: dict[str, Any]) -> Tool:
     if not callable(function):

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from tenure.basics.names import actor_kind, brief, check_actor, parse_scope
+from tenure.calls.asking import ask_policy
+from tenure.capabilities import Descriptor
 from tenure.errors import Invalid
 from tenure.gate.author import Author, author_of
 from tenure.gate.enact import proposal_in
@@ -15,16 +18,16 @@ from tenure.gate.ruling import holds_secret, question_of
 from tenure.journal.events import decode_rows
 from tenure.journal.search import check_count, pages
 from tenure.journal.view import View
-from tenure.ledger import types
+from tenure.ledger import types, values
 from tenure.ledger.envelope import Envelope, plain_payload
 from tenure.memory.proposal import ACTION_OF_ZONE, Proposal, confidence_percent
 from tenure.memory.provenance import CORE_FIELDS
-from tenure.policy.question import ACTIONS, Question
+from tenure.policy.question import ACTIONS, Question, cedar_arguments
 from tenure.policy.verdict import ALLOW, DENY, REVIEW, Bench
 
 
 class Change(msgspec.Struct, frozen=True, kw_only=True):
-    proposal_id: str
+    proposal_id: str  # or a call's id
     position: int
     scope: tuple[str, ...]
     actor: str
@@ -56,27 +59,39 @@ def simulate(view: View, bench: Bench, after: int) -> Simulation:
     authors: dict[tuple[int | None, int | None, str], Author] = {}
     asked, skipped, changes = 0, 0, []
     for envelope, entry, check in _proposals(view, check_count(after, "after")):
-        if entry is None or not check or not check["findings"]:
+        is_call = envelope.type == types.CALL_REQUESTED
+        if entry is None or not check or not (_was_policys(entry, check) if is_call else check["findings"]):
             skipped += 1
             continue
         asked += 1
         who = (envelope.scope, envelope.actor, entry["actor"])
         author = authors.get(who) or authors.setdefault(who, author_of(view, envelope, entry, ""))
-        question = question_of(author, _outline(entry), check["findings"])
-        if bench.reads("secret", actor_kind(author.actor), question.action):
-            question.secret = "withheld" in entry or holds_secret(proposal_in(entry))
-        verdict = bench.judge(question)
+        if is_call:
+            descriptor = Descriptor(
+                **values.untag(view.existing_event(int(envelope.because[0]))[1]["descriptor"]) | {"budgets": ()}
+            )
+            action, key, approved = "call", entry["tool"], "proposal_id" in check and check["verdict"] == ALLOW
+            arguments = partial(values.untag, entry["arguments"])
+            verdict = ask_policy(
+                bench, view.state.generation_at(envelope.position), author, descriptor, arguments, entry["arguments"]
+            )
+        else:
+            question = question_of(author, _outline(entry), check["findings"])
+            if bench.reads("secret", actor_kind(author.actor), question.action):
+                question.secret = "withheld" in entry or holds_secret(proposal_in(entry))
+            action, key, approved = question.action, entry.get("key"), "approved_by" in check
+            verdict = bench.judge(question)
         was = DENY if any(hit.startswith("override:") for hit in check["rule_hits"]) else check["verdict"]
-        would_be = ALLOW if verdict.verdict == REVIEW and "approved_by" in check else verdict.verdict
+        would_be = ALLOW if verdict.verdict == REVIEW and approved else verdict.verdict
         if would_be != was:
             changes.append(
                 Change(
-                    proposal_id=entry["proposal_id"],
+                    proposal_id=entry["call_id" if is_call else "proposal_id"],
                     position=envelope.position,
                     scope=parse_scope(author.scope_name),
                     actor=author.actor,
-                    action=question.action,
-                    key=entry.get("key"),
+                    action=action,
+                    key=key,
                     was=was,
                     would_be=would_be,
                     rule_hits=verdict.rule_hits,
@@ -87,17 +102,22 @@ def simulate(view: View, bench: Bench, after: int) -> Simulation:
 
 def _proposals(view: View, after: int) -> Iterator[tuple[Envelope, Any, Any]]:
     """Each proposal's envelope and entry, with the verdict that follows it."""
-    kinds = (types.WRITE_PROPOSED, types.POLICY_CHECK)
+    kinds = (types.WRITE_PROPOSED, types.CALL_REQUESTED, types.POLICY_CHECK)
     proposed = None
     for page in pages(
-        view.reader, after, view.position, " AND type IN (?, ?)", kinds, columns="position, envelope, body"
+        view.reader, after, view.position, " AND type IN (?, ?, ?)", kinds, columns="position, envelope, body"
     ):
         for envelope, body in decode_rows(page):
-            if envelope.type == types.WRITE_PROPOSED:
+            if envelope.type != types.POLICY_CHECK:
                 proposed = (envelope, body and plain_payload(body))
             elif proposed is not None:
                 yield (*proposed, body and plain_payload(body))
                 proposed = None
+
+
+def _was_policys(intent: dict[str, Any], check: dict[str, Any]) -> bool:
+    """Whether a call's verdict was the policy's own, on arguments that were kept."""
+    return "withheld" not in intent and not any(hit.startswith("CA-") for hit in check["rule_hits"])
 
 
 def _outline(entry: dict[str, Any]) -> Proposal:
@@ -148,10 +168,14 @@ def _read_case(case: object) -> tuple[str, str, Question]:
         fields["provenance"] = [provenance.get(field, "") for field in CORE_FIELDS]
     if fields.get("confidence") in ("low", "medium", "high") or isinstance(fields.get("confidence"), float):
         fields["confidence"] = confidence_percent(fields["confidence"])
+    if isinstance(arguments := fields.get("arguments"), Mapping):
+        fields["arguments"], fields["millionths"] = cedar_arguments(dict(arguments))
+    elif "arguments" in fields or "millionths" in fields:
+        raise Invalid("a call's arguments are an object, from which millionths are worked out")
     stated = actor_kind(check_actor(fields.get("actor"))) in ("human", "runtime") and action in ("remember", "retract")
     defaults = {
         "scope": "default",
-        "zone": {"observe": "observation", "decide": "decision", "erase": ""}.get(action, "world_state"),
+        "zone": {"observe": "observation", "decide": "decision", "erase": "", "call": ""}.get(action, "world_state"),
         "trust": "verified" if stated else "reported",
         "risk": "high" if action == "decide" else "",
     }
