@@ -158,10 +158,10 @@ class Run:
         actor, reason = require_human(actor, "abandon a run"), check_reason(reason)
         life.commit(lambda commit: boot.abandon(commit, life.journal.database, life.run, run_id, actor, reason))
 
-    def approve(self, proposal_id: str, *, actor: str, edit: Mapping[str, Any] | None = None) -> Record | ProposalInfo:
+    def approve(self, proposal_id: str, *, actor: str, edit: Mapping[str, Any] | None = None) -> Record | Any:
         """Commits a held write, once. `edit` changes fields of its entry, such as `{"value": 40}`.
 
-        For a held call it returns the proposal, and the same call then goes through once.
+        For a held call it returns the `ProposalInfo`, and the same call then goes through once.
         """
         return review.approve(self._life, proposal_id, actor, edit)
 

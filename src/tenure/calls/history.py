@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tenure.basics import times
-from tenure.basics.identity import ID_PREFIXES, is_id
+from tenure.basics.identity import ID_PREFIXES, is_id, random_hex
 from tenure.basics.names import brief
 from tenure.capabilities.failures import RUNNING, UNKNOWN
 from tenure.errors import NotFound
@@ -68,7 +67,7 @@ class CallRow(msgspec.Struct):
 
 
 def call_id_at(position: int) -> str:
-    return f"{_PREFIX}{position:012x}{os.urandom(10).hex()}"
+    return f"{_PREFIX}{position:012x}{random_hex()[:20]}"
 
 
 def call_rows(reader: Reader, where: str, values: Sequence[Any] = ()) -> list[CallRow]:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from concurrent.futures import Future
 
+_PLAIN = (str, dict, list, int, type(None))  # spares them the slow check for an awaitable
+
 
 class Waiter:
     """An async caller. Its tools run on its own loop, where their clients were made, and it may stop waiting."""
@@ -37,7 +39,7 @@ waiter: ContextVar[Waiter | None] = ContextVar("tenure_waiter", default=None)
 def attempt(work: Callable[[], Any], timeout: float | None, waiting: Waiter | None, *, is_async: bool) -> Any:
     """A thread can't be stopped, so a sync tool runs on after its timeout. An async one is cancelled."""
     result = work() if timeout is None or is_async else _within(on_a_thread(work), timeout)
-    return _awaited(result, timeout, waiting) if inspect.isawaitable(result) else result
+    return _awaited(result, timeout, waiting) if type(result) not in _PLAIN and inspect.isawaitable(result) else result
 
 
 def on_a_thread(work: Callable[[], Any]) -> Future[Any]:

@@ -29,7 +29,7 @@ class Tool:
         self.descriptor = descriptor
         self.function = function
         self.hints = hints
-        self.is_async = inspect.iscoroutinefunction(function)
+        self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self.secret_arguments = descriptor.secret_arguments
         inputs, outputs, name = descriptor.input_schema, descriptor.output_schema, descriptor.name
         derived = hints is not None and inputs is hints.input_schema
@@ -76,7 +76,7 @@ class Request:
     def __init__(self, tool: Tool, arguments: object, key: object, limits: Limits) -> None:
         descriptor = tool.descriptor
         arguments = {} if arguments is None else arguments
-        if not isinstance(arguments, Mapping) or not all(isinstance(name, str) for name in arguments):
+        if not isinstance(arguments, dict | Mapping) or not all(isinstance(name, str) for name in arguments):
             raise Invalid(f"The arguments of {descriptor.name} are a dict by name, not a {type(arguments).__name__}.")
         self.tool = tool
         self.limits = limits
