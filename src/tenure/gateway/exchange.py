@@ -1,0 +1,92 @@
+"""One request to a server, and what its failure means: surely not done, or perhaps done."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from pydantic import ValidationError
+
+from tenure.capabilities import OutcomeUnknown, ToolFailed
+from tenure.gateway import remote
+from tenure.gateway.channels import PipeChannel, SdkChannel
+from tenure.gateway.link import Link, explain
+from tenure.gateway.listing import RESERVED_META, Json
+from tenure.gateway.watch import Watch
+
+_OF_THE_WIRE = ("resultType", "ttlMs", "cacheScope", "_meta")
+# The SDK makes these up itself when an answer is lost or can't be read, under codes that servers use too.
+_NO_ANSWER = ("SSE stream", "server answered a request with 202", "Unexpected content type", "Connection closed")
+_POLL_SECONDS = 0.1
+
+
+class Exchange:
+    """It runs on the caller's thread. `unchanged` says whether the tool is still the one that the gate ruled on."""
+
+    def __init__(self, link: Link, timeout: float, unchanged: Callable[[], bool], watch: Watch | None) -> None:
+        self._link, self._timeout, self._deadline = link, timeout, time.monotonic() + timeout
+        self._unchanged, self._watch = unchanged, watch or Watch()
+        self._name = link.server.name
+
+    def result(self, method: str, params: Json) -> Json:
+        self._link.deadlines[self] = self._deadline
+        try:
+            with suppress(SessionNotFoundError):
+                return self._send(method, params)
+            return self._send(method, params)  # an HTTP server that had forgotten us ran nothing
+        except MCPError as error:
+            raise self._failure(error) from None
+        except ValidationError as error:
+            raise OutcomeUnknown(f"{self._name} got the call, but {explain(error)}.") from None
+        except CancelledError:
+            raise OutcomeUnknown(f"The call was cancelled after it was sent to {self._name}.") from None
+        except TimeoutError:
+            self._link.doubt()
+            raise TimeoutError(f"{self._name} didn't answer within {self._timeout:g} s.") from None
+        finally:
+            del self._link.deadlines[self]
+
+    def _channel(self) -> PipeChannel | SdkChannel:
+        link, patience = self._link, self._deadline - self._timeout / 2  # so that this is never taken for a timeout
+        while not link.settled.wait(_POLL_SECONDS) and time.monotonic() < patience and not self._watch.cancelled:
+            pass
+        if self._watch.cancelled:
+            raise ToolFailed(f"The call was cancelled before it was sent to {self._name}.")
+        if (channel := link.channel) is None:
+            raise ToolFailed(f"The call was not sent: {self._name} is {link.state} ({link.problem}).")
+        if not self._unchanged():
+            raise ToolFailed(f"The call was not sent: {self._name} has just changed or dropped the tool. Call again.")
+        return channel
+
+    def _send(self, method: str, params: Json) -> Json:
+        answer = self._channel().send(method, params, self._watch.on_progress)
+        self._watch.interrupts.add(answer.cancel)
+        try:
+            if self._watch.cancelled:
+                answer.cancel()
+            result = answer.result(self._deadline - time.monotonic())
+        finally:
+            self._watch.interrupts.discard(answer.cancel)
+            answer.cancel()  # if it has no answer yet
+        if result.get("resultType", "complete") != "complete":
+            raise ToolFailed(f"{self._name} wants input from the client, which Tenure doesn't pass on.")
+        kept = {name: field for name, field in result.items() if name not in _OF_THE_WIRE}
+        meta = {name: it for name, it in (result.get("_meta") or {}).items() if not name.startswith(RESERVED_META)}
+        return kept | {"_meta": meta} if meta else kept
+
+    def _failure(self, error: MCPError) -> Exception:
+        lost = isinstance(error, ConnectionClosedError)
+        if lost:
+            self._link.doubt()
+        if lost and remote.never_arrived(error.__cause__):
+            return ToolFailed(f"The call didn't get through to {self._name}: {explain(error)}.")
+        if lost or error.code == types.PARSE_ERROR or error.message.startswith(_NO_ANSWER):
+            return OutcomeUnknown(f"The call was sent to {self._name}, but {explain(error)}.")
+        return ToolFailed(
+            f"{self._name} refused the call: {error.message}", {"error": error.error.model_dump(exclude_none=True)}
+        )

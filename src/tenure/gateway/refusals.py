@@ -1,0 +1,50 @@
+"""How the gateway tells a client, and the model behind it, that a call gave no result, and what to do next."""
+
+from __future__ import annotations
+
+import mcp_types as types
+from mcp import MCPError
+
+import tenure
+from tenure.gateway.listing import Json
+
+META = "tenure/outcome"
+
+
+def as_result(error: tenure.TenureError) -> Json:
+    """For tools: a model sees a result, while many clients keep a protocol error from it."""
+    if "content" in (answer := _servers_answer(error)):
+        return answer | {"_meta": answer.get("_meta", {}) | {META: _facts(error)}}
+    return {"content": [{"type": "text", "text": _text(error)}], "isError": True, "_meta": {META: _facts(error)}}
+
+
+def as_error(error: tenure.TenureError) -> MCPError:
+    """For resources and prompts, whose results have no place for a failure."""
+    if own := _servers_answer(error).get("error"):
+        return MCPError(own["code"], own["message"], own.get("data"))
+    asked_amiss = isinstance(error, tenure.Invalid | tenure.NotFound)
+    refused = isinstance(error, tenure.Blocked | tenure.NeedsReview)
+    code = types.INVALID_PARAMS if asked_amiss else types.INVALID_REQUEST if refused else types.INTERNAL_ERROR
+    return MCPError(code, _text(error), _facts(error))
+
+
+def _servers_answer(error: tenure.TenureError) -> Json:
+    answer = error.result if isinstance(error, tenure.CallFailed) else None
+    return answer if isinstance(answer, dict) and (answer.get("isError") or "error" in answer) else {}
+
+
+def _text(error: tenure.TenureError) -> str:
+    if isinstance(error, tenure.NeedsReview):
+        return (
+            f"Held for review, and not run. {error} Tell the user; once a person allows it, make the same call again."
+        )
+    if isinstance(error, tenure.Blocked):
+        return f"Denied, and not run. {error}"
+    if isinstance(error, tenure.CallFailed) and error.status == "unknown":
+        return f"Outcome unknown: the tool may or may not have acted. {error}"
+    return str(error)
+
+
+def _facts(error: tenure.TenureError) -> Json:
+    known = {name: getattr(error, name, None) for name in ("code", "status", "call_id", "proposal_id", "rule_hits")}
+    return {name: list(fact) if isinstance(fact, tuple) else fact for name, fact in known.items() if fact}
