@@ -78,7 +78,7 @@ class Hints:
 
 
 def _hint(annotation: Any) -> Any:
-    return Any if annotation is inspect.Parameter.empty else annotation
+    return Any if annotation is inspect.Parameter.empty or annotation is object else annotation
 
 
 def _optional(parameter: inspect.Parameter) -> tuple[Any, ...]:
