@@ -17,7 +17,7 @@ from mcp.client.stdio import stdio_client
 import tenure
 from benchmarks.harness import PAYLOAD, Result, time_ratio
 
-CALLS = 200
+CALLS = 50
 PYTHON_SERVER = """
 from mcp.server import MCPServer
 server = MCPServer("bench")
