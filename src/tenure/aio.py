@@ -107,6 +107,8 @@ class Memory(_Twin[tenure.Memory]):
     record = _threaded(tenure.Memory.record)
     why = _threaded(tenure.Memory.why)
     impact = _threaded(tenure.Memory.impact)
+    recall = _threaded(tenure.Memory.recall)
+    context = _threaded(tenure.Memory.context)
 
 
 class PendingCall(_Closing[pending.PendingCall]):

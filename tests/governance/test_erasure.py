@@ -132,6 +132,42 @@ def test_what_derives_is_listed_and_can_go_too(system, run, s):
     assert s.memory.list() + elsewhere.memory.list() == [decision]
 
 
+def test_a_record_takes_its_copies_with_it(system, run, agent):
+    twin = held(agent.remember, "address", "MARK", provenance=QUOTE)
+    edited = held(agent.remember, "address", "MARK street", provenance=QUOTE)
+    run.approve(edited, actor=HUMAN, edit={"value": "MARK"})
+    run.schema.upgrade({"generation": 4}, cause="stranded-data", actor=HUMAN, migration=True)
+    assert run.erase("acme", record="world_state:address", **ORDER).counts["records"] == 2
+    assert "MARK" not in repr(list(system.events()))
+    refused("not_found", system.proposal, twin)
+
+
+def test_a_held_write_that_derives_is_listed_and_can_go_too(system, run, agent):
+    note = agent.observe("private")
+    waiting = held(agent.remember, "k", "private", provenance=QUOTE, because=note, promote=True)
+    assert system.plan_erasure("acme", record=note).derived_proposals == (waiting,)
+    run.erase("acme", record=note, with_derived=True, **ORDER)
+    assert system.held() == []
+    assert "private" not in repr(list(system.events()))
+
+
+def test_retention_passes_over_a_hold_and_counts_from_the_last_observing(system, run, s, clock):
+    hold = 'forbid (principal, action == Action::"erase", resource == Scope::"held");'
+    run.policies.adopt(preset("default") + hold, actor=HUMAN)
+    run.retention.adopt("observations", "90d", actor=HUMAN)
+    on_hold = run.session(scope="held")
+    kept, renewed, _ = on_hold.observe("x"), s.observe("x", key="k"), s.observe("old")
+    clock.advance(days=89)
+    s.observe("x", key="k")
+    clock.advance(days=2)
+    run.retention.enforce()
+    assert on_hold.memory.list() + s.memory.list() == [kept, renewed]
+    run.policies.adopt("default", actor=HUMAN)
+    clock.advance(days=89)
+    run.retention.enforce()
+    assert on_hold.memory.list() + s.memory.list() == []
+
+
 def test_a_live_session_goes_on_under_new_references(system, store, s):
     s.observe("old")
     with tenure.open(store) as elsewhere:

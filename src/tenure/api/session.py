@@ -82,7 +82,7 @@ class Session:
         self._life = life
         self._registry = registry
         self._scope = scope_text(scope, limits)
-        self._reads = tuple(scope_text(each, limits) for each in ([reads] if isinstance(reads, str) else reads))
+        self._reads = tuple(scope_text(each, limits) for each in ([reads] if isinstance(reads, str) else reads or ()))
         self._opening = sessions.Opening(
             session_id=new_id("session") if session_id is None else check_name(session_id, "session id", limits),
             actor=f"runtime:{life.run.app}" if actor is None else check_actor(actor, limits),

@@ -11,6 +11,7 @@ from datetime import datetime
 from types import TracebackType
 from typing import BinaryIO, Self, Unpack
 
+from tenure.api.calls import Calls, Capabilities
 from tenure.api.run import Run
 from tenure.api.status import Status, status_of
 from tenure.audit import backup, export, proofs, rebuild, verify
@@ -51,6 +52,8 @@ class System:
         self.id = journal.system_id
         self.policies = Policies(journal)
         self.schema = Schema(journal)
+        self.calls = Calls(journal)
+        self.capabilities = Capabilities(journal)
         self.retention = retention.Retention(journal)
 
     @property

@@ -7,7 +7,6 @@ from typing import Any
 import click
 import msgspec
 
-from tenure.api.calls import Calls, Capabilities
 from tenure.calls.history import CallInfo
 from tenure.calls.registry import CapabilityInfo
 from tenure.capabilities.failures import ERROR, OK, STATUSES
@@ -33,7 +32,7 @@ def calls() -> None:
 def list_calls(**filters: Any) -> None:
     """List calls, oldest first."""
     with reading() as system:
-        found = Calls(system._journal).list(**filters)
+        found = system.calls.list(**filters)
     rows = (
         (it.id, it.started_at, scope_label(it.scope), it.tool, it.status, it.attempts, _latency(it), _arguments(it))
         for it in found
@@ -48,7 +47,7 @@ def list_calls(**filters: Any) -> None:
 def show_call(call_id: str) -> None:
     """Show one call, with its verdict and its result."""
     with reading() as system:
-        it = Calls(system._journal).get(call_id)
+        it = system.calls.get(call_id)
     shown = {name.replace("_", " "): field for name, field in msgspec.structs.asdict(it).items()}
     shown |= {"scope": scope_label(it.scope), "latency": _latency(it), "arguments": _arguments(it, _WHOLE)}
     emit(_tagged(it), lambda: fields(shown | {"result": None if it.result is None else value_text(it.result, _WHOLE)}))
@@ -78,7 +77,7 @@ def capabilities() -> None:
 def list_capabilities() -> None:
     """List the latest version of each tool."""
     with reading() as system:
-        found = Capabilities(system._journal).list()
+        found = system.capabilities.list()
     rows = ((it.version, it.provider, _traits(it), it.status, list(it.changes)) for it in found)
     headers = ("tool", "provider", "declares", "status", "changed")
     emit([_tagged(each) for each in found], lambda: table(headers, rows, empty="No tool was ever registered."))
@@ -90,7 +89,7 @@ def list_capabilities() -> None:
 def show_capability(name: str) -> None:
     """Show a tool's descriptor, and what has changed since it was accepted."""
     with reading() as system:
-        it = Capabilities(system._journal).get(name)
+        it = system.capabilities.get(name)
 
     def for_people() -> None:
         declared = {

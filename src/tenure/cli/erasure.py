@@ -95,8 +95,10 @@ def _show_plan(plan: ErasurePlan, *, err: bool) -> None:
     )
     if plan.kept_decisions:
         say(f"{count(plan.kept_decisions, 'decision')} would stay: a decision goes only with its whole scope.", err=err)
-    if plan.derived:
+    if plan.derived or plan.derived_proposals:
         say("These rest on it and would stay (--with-derived erases all but decisions):", err=err)
+    for proposal_id in plan.derived_proposals:
+        say(f"  {proposal_id}  held for review", err=err)
     for record in plan.derived:
         say(
             f"  {record.id}  {scope_label(record.scope)}  {record.zone}  {value_text(record.value)}",

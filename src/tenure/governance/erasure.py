@@ -14,11 +14,12 @@ from tenure.errors import Blocked, Invalid
 from tenure.governance import receipts
 from tenure.governance.reach import IN_SCOPE, Reach, Target, target_of
 from tenure.governance.receipts import Receipt
+from tenure.journal.journal import Journal
 from tenure.journal.view import Commit, View
 from tenure.ledger import types
 from tenure.ledger.envelope import Coverage, Envelope, Ranges
 from tenure.policy.question import Question
-from tenure.policy.verdict import ALLOW
+from tenure.policy.verdict import ALLOW, Verdict
 from tenure.reading.finder import name_of
 from tenure.reading.records import Record, records_of
 from tenure.runs.life import Life
@@ -34,6 +35,7 @@ class ErasurePlan(msgspec.Struct, frozen=True, kw_only=True):
     counts: dict[str, int]
     kept_decisions: int
     derived: tuple[Record, ...]
+    derived_proposals: tuple[str, ...]
 
 
 def selector(scope: Scope, prefix: bool, session_id: str | None, record: object) -> Callable[[View], Target]:
@@ -52,6 +54,7 @@ def plan(view: View, target: Target, *, with_derived: bool) -> ErasurePlan:
         counts=reach.counts(),
         kept_decisions=reach.kept_decisions,
         derived=tuple(records_of(view, reach.derived)),
+        derived_proposals=tuple(reach.derived_proposals),
     )
 
 
@@ -86,15 +89,21 @@ def erase(
         return receipts.signed(view, receipt)
 
 
+def verdict_on(journal: Journal, view: View, actor: str, scope: str) -> Verdict:
+    question = Question(action="erase", actor=actor, scope=scope, generation=view.state.generation.number)
+    return journal.bench(view.state).judge(question)
+
+
 def _ask_policy(life: Life, commit: Commit, reach: Reach, actor: str) -> Blocked | None:
-    bench, generation = life.journal.bench(commit.state), commit.state.generation.number
-    verdicts = [
-        bench.judge(Question(action="erase", actor=actor, scope=name, generation=generation))
-        for name in reach.scope_names()
-    ]
+    verdicts = [verdict_on(life.journal, commit, actor, name) for name in reach.scope_names()]
     verdict = next((each for each in verdicts if each.verdict != ALLOW), verdicts[0])
     outcome = ALLOW if verdict.verdict == ALLOW else "deny"
-    check = {"action": "erase", "verdict": outcome, "policy_version": bench.version, "rule_hits": verdict.rule_hits}
+    check = {
+        "action": "erase",
+        "verdict": outcome,
+        "policy_version": verdict.policy_version,
+        "rule_hits": verdict.rule_hits,
+    }
     commit.write(
         Envelope(type=types.POLICY_CHECK, run=life.id, verdict=outcome), check | {"reason": verdict.reason}, actor=actor
     )

@@ -8,10 +8,13 @@ import msgspec
 
 from tenure.basics.names import brief
 from tenure.errors import Blocked, NotFound
+from tenure.governance.migration import successors
+from tenure.governance.proposals import filed_where
 from tenure.journal.search import pages
 from tenure.journal.view import View
 from tenure.ledger import types
 from tenure.ledger.envelope import Envelope, decode_envelope
+from tenure.ledger.values import fingerprint
 from tenure.memory.proposal import DECISION
 from tenure.memory.timeline import Timeline
 from tenure.projections.sessions import scope_name, scope_ref
@@ -74,11 +77,13 @@ class Reach:
         self.touched_scopes = set(target.scopes)
         self._proposals = set(target.proposals)
         self._gather()
-        self.derived = self._derived()
+        self.derived, self.derived_proposals = self._derived()
         if with_derived:
             target.records |= {each.id for each in self.derived if each.zone != DECISION}
+            target.proposals.update(self.derived_proposals)
+            self._proposals.update(self.derived_proposals)
             self._gather()
-            self.derived = [each for each in self.derived if each.zone == DECISION]
+            self.derived, self.derived_proposals = [each for each in self.derived if each.zone == DECISION], []
 
     def scope_names(self) -> list[str]:
         return [name for ref in sorted(self.touched_scopes) if (name := scope_name(self._view.reader, ref))]
@@ -98,8 +103,9 @@ class Reach:
         self.kept_decisions = 0
         for session in self.sessions:
             record_ids |= self._gather_session(session)
-        timelines = [each for each in map(view.records.get, record_ids) if each and not each.erased]
+        timelines = [each for each in _with_copies(view, record_ids) if not each.erased]
         self.records = {each.id: each for each in timelines if each.scope not in self.scopes and each.zone != DECISION}
+        self._proposals.update(name for each in self.records.values() for name in _twin_proposals(view, each))
         scopes = {each.scope for each in self.records.values()}
         scopes.update(
             row[0]
@@ -138,17 +144,22 @@ class Reach:
     def _gather_writes(self, scope: int) -> None:
         """Every event of each write that stated, repeated or retracted one of the records."""
         by_proposal: dict[str | None, list[int]] = {}
+        approved_at: dict[int, str] = {}
         for envelope in self._envelopes(f"{IN_SCOPE} AND {_OF_PROPOSALS}", scope):
             if envelope.proposal:
                 by_proposal.setdefault(envelope.proposal, []).append(envelope.position)
+            if envelope.type == types.REVIEW_APPROVED:
+                approved_at[envelope.position] = envelope.proposal or ""
             retracted = envelope.ends[0][0] if envelope.ends and envelope.record is None else None
             if envelope.record in self.records or retracted in self.records:
                 self.positions.add(envelope.position)
                 self._proposals.add(envelope.proposal or "")
+                # An edited entry comes right after the approval of the proposal that it was edited from.
+                self._proposals.add(approved_at.get((envelope.proposed or 0) - 1, ""))
         self.positions.update(position for each in self._proposals for position in by_proposal.get(each, ()))
 
-    def _derived(self) -> list[Timeline]:
-        """The records that stay, though they rest on something that goes."""
+    def _derived(self) -> tuple[list[Timeline], list[str]]:
+        """The records and the held proposals that stay, though they rest on something that goes."""
         view = self._view
         sources: list[str | int] = [*self.records, *self.positions]
         for scope in self.scopes:
@@ -159,6 +170,7 @@ class Reach:
                 for row in page
             ]
         found: dict[str, Timeline] = {}
+        going = set(sources)
         while sources:
             rows = query_in(
                 view.reader, "SELECT dependent FROM links WHERE source IN (…)", [str(each) for each in sources]
@@ -167,7 +179,15 @@ class Reach:
             staying = {each.id: each for each in fresh if each.scope not in self.scopes and not each.erased}
             found |= staying
             sources = list(staying)
-        return sorted(found.values(), key=lambda each: each.statements[0].position)
+        going.update(found)
+        waiting = [
+            each.id
+            for each in filed_where(view, "status = 'held'", ())
+            if each.envelope.scope not in self.scopes
+            and each.envelope.position not in self.positions
+            and not going.isdisjoint((*each.proposal.cited_positions(), *each.proposal.based_on))
+        ]
+        return sorted(found.values(), key=lambda each: each.statements[0].position), waiting
 
     def _records_in(self, scope: int) -> list[str]:
         sql = (
@@ -179,3 +199,27 @@ class Reach:
     def _envelopes(self, where: str, *values: object) -> Iterator[Envelope]:
         for page in pages(self._view.reader, 0, self._view.position, where, values, columns="position, envelope"):
             yield from (decode_envelope(row[1]) for row in page)
+
+
+def _with_copies(view: View, record_ids: set[str]) -> list[Timeline]:
+    """The records, with those that migrations made of them or made them of: all hold the same content."""
+    found: dict[str, Timeline] = {}
+    waiting = list(record_ids)
+    while waiting:
+        if (name := waiting.pop()) not in found and (timeline := view.records.get(name)):
+            found[name] = timeline
+            waiting += [timeline.carries] if timeline.carries else []
+            if timeline.generation < view.state.generation.number:
+                waiting += [each.id for each in successors(view, timeline)]
+    return list(found.values())
+
+
+def _twin_proposals(view: View, timeline: Timeline) -> list[str]:
+    """Proposals of the record's own key and value that were held, refused or ended."""
+    where = "status IN ('held', 'blocked', 'rejected', 'ended') AND scope = ? AND key = ?"
+    twins = filed_where(view, where, (timeline.scope, timeline.key)) if timeline.key else []
+    entry = view.existing_event(timeline.statements[0].proposed)[1] if twins else None
+    value = entry and fingerprint(entry.get("value"))
+    return [
+        each.id for each in twins if each.envelope.zone == timeline.zone and fingerprint(each.proposal.value) == value
+    ]

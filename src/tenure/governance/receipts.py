@@ -33,7 +33,7 @@ class Anchors(msgspec.Struct, frozen=True):
 
 
 class Receipt(msgspec.Struct, frozen=True, kw_only=True):
-    """`derived` are the records that stay, though they rested on what went.
+    """`derived` are the records and held proposals that stay, though they rested on what went.
 
     `pending` says why the bytes have not yet left the store's own files, and is `None` once they have.
     """
@@ -78,7 +78,7 @@ def unsigned_receipt(view: View, reach: Reach, actor: str, counts: dict[str, int
         erased_at=times.to_text(view.now),
         actor=actor,
         counts=counts,
-        derived=tuple(each.id for each in reach.derived),
+        derived=(*(each.id for each in reach.derived), *reach.derived_proposals),
         out_of_reach=(
             "Backups and exports made before now. Apply this receipt to any that you restore.",
             "Copies that were given to models, tools, logs or other systems.",

@@ -20,6 +20,8 @@ from tenure.journal.view import Commit, View
 from tenure.ledger import types
 from tenure.ledger.envelope import decode_envelope
 from tenure.memory.proposal import OBSERVATION
+from tenure.policy.verdict import ALLOW
+from tenure.projections.sessions import scope_name
 from tenure.projections.state import RetentionRule
 from tenure.runs.life import Life
 
@@ -51,7 +53,11 @@ class Retention:
         """What each rule would erase now."""
         with self._journal.view() as view:
             return {
-                name: erasure.plan(view, _due(view, rule, _cutoff(view, rule)), with_derived=False)
+                name: erasure.plan(
+                    view,
+                    _due(view, rule, _cutoff(view, rule), _Reachable(self._journal, view, rule)),
+                    with_derived=False,
+                )
                 for name, rule in view.state.retention.items()
             }
 
@@ -98,7 +104,8 @@ class RunRetention(Retention):
     def _enforce(self, rule: RetentionRule) -> Receipt | None:
         with self._journal.view() as view:  # the search needs no lock, as the past doesn't change
             cutoff = _cutoff(view, rule)
-            due = _due(view, rule, cutoff)
+            reachable = _Reachable(self._journal, view, rule)
+            due = _due(view, rule, cutoff, reachable)
         if not (due.positions or due.records or due.proposals):
             return None
         receipt = erasure.erase(
@@ -106,7 +113,7 @@ class RunRetention(Retention):
             lambda view: due if view.state.retention.get(rule.name) == rule else Target(),
             rule.actor,
             f"The retention rule {rule.name}",
-            details={"retention_reached": {rule.name: cutoff}},
+            details={} if reachable.met_a_hold else {"retention_reached": {rule.name: cutoff}},
         )
         return receipt if receipt.counts["events"] else None
 
@@ -131,23 +138,43 @@ def _cutoff(view: View, rule: RetentionRule) -> int:
     return position_at(view.reader, view.now - round(rule.seconds * times.SECOND))
 
 
-def _due(view: View, rule: RetentionRule, cutoff: int) -> Target:
-    scopes = None if rule.scope_prefix is None else scopes_under(view, rule.scope_prefix)
+class _Reachable:
+    """The scopes under the rule's prefix in which the policy allows erasure. A hold on one stops no other."""
+
+    def __init__(self, journal: Journal, view: View, rule: RetentionRule) -> None:
+        self._under = None if rule.scope_prefix is None else scopes_under(view, rule.scope_prefix)
+        self._allows = lambda name: erasure.verdict_on(journal, view, rule.actor, name).verdict == ALLOW
+        self._reader = view.reader
+        self._allowed: dict[int | None, bool] = {}
+
+    def __contains__(self, scope: int | None) -> bool:
+        if self._under is not None and scope not in self._under:
+            return False
+        if scope not in self._allowed:
+            self._allowed[scope] = self._allows(scope_name(self._reader, scope) or "")
+        return self._allowed[scope]
+
+    @property
+    def met_a_hold(self) -> bool:
+        return not all(self._allowed.values())
+
+
+def _due(view: View, rule: RetentionRule, cutoff: int, scopes: _Reachable) -> Target:
     target = Target()
     if rule.kind == "refusals":  # a proposal can be rejected long after it was made, so all are looked at
         sql = (
             "SELECT p.id, p.scope FROM proposals p JOIN events e ON e.position = p.position"
             " WHERE p.position <= ? AND p.status IN ('blocked', 'rejected', 'ended') AND e.body IS NOT NULL"
         )
-        target.proposals = {row[0] for row in view.reader.query(sql, (cutoff,)) if scopes is None or row[1] in scopes}
+        target.proposals = {row[0] for row in view.reader.query(sql, (cutoff,)) if row[1] in scopes}
         return target
     after, where = view.state.retention_reached.get(rule.name, 0), " AND session > 0 AND body IS NOT NULL"
     for page in pages(view.reader, after, cutoff, where, columns="position, envelope"):
         for envelope in (decode_envelope(row[1]) for row in page):
-            if scopes is not None and envelope.scope not in scopes:
+            if envelope.scope not in scopes:
                 continue
             if rule.kind == "observations":
-                if envelope.zone == OBSERVATION and envelope.record and not envelope.restates:
+                if envelope.zone == OBSERVATION and envelope.record:
                     target.records.add(envelope.record)
             elif (
                 (envelope.type in _TRANSCRIPT_TYPES or envelope.call is not None)
@@ -155,4 +182,8 @@ def _due(view: View, rule: RetentionRule, cutoff: int) -> Target:
                 else not types.is_reserved(envelope.type)
             ):
                 target.positions.add(envelope.position)
+    if target.records:  # one that was observed again is as old as its last time
+        where, kind = " AND type = ?", (types.WRITE_COMMITTED,)
+        for page in pages(view.reader, cutoff, view.position, where, kind, columns="position, envelope"):
+            target.records.difference_update(decode_envelope(row[1]).record for row in page)
     return target
