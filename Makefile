@@ -4,6 +4,9 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 UV := $(shell command -v uv >/dev/null 2>&1 && uv --version >/dev/null 2>&1 && echo uv || echo $(BIN)/uv)
 SYNC := $(UV) sync --quiet --frozen --inexact --python $(BIN)/python
 
+# The tests start hundreds of processes, and each would compile all of its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint soak bench install
 
 demo: .venv/.made

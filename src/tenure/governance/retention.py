@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 import threading
+from functools import partial
 
 import msgspec
 
@@ -143,7 +144,7 @@ class _Reachable:
 
     def __init__(self, journal: Journal, view: View, rule: RetentionRule) -> None:
         self._under = None if rule.scope_prefix is None else scopes_under(view, rule.scope_prefix)
-        self._allows = lambda name: erasure.verdict_on(journal, view, rule.actor, name).verdict == ALLOW
+        self._verdict_on = partial(erasure.verdict_on, journal, view, rule.actor)
         self._reader = view.reader
         self._allowed: dict[int | None, bool] = {}
 
@@ -151,7 +152,7 @@ class _Reachable:
         if self._under is not None and scope not in self._under:
             return False
         if scope not in self._allowed:
-            self._allowed[scope] = self._allows(scope_name(self._reader, scope) or "")
+            self._allowed[scope] = self._verdict_on(scope_name(self._reader, scope) or "").verdict == ALLOW
         return self._allowed[scope]
 
     @property
