@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -17,7 +16,7 @@ VERIFIED = "verified"
 RANK = {REPORTED: 0, QUOTED: 1, VERIFIED: 2}
 
 # Scripts that put no space between words, or attach particles to them: Thai to Myanmar, Khmer, CJK, Hangul.
-_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_UNSPACED = ((0x0E00, 0x109F), (0x1780, 0x17FF), (0x3040, 0x30FF), (0x3400, 0x9FFF), (0xAC00, 0xD7AF))
 
 
 def trust_of(proposal: Proposal, actor_kind: str, evidence: Iterable[Any], *, approved: bool) -> str:
@@ -64,7 +63,7 @@ def _stands_whole(words: str, text: str) -> bool:
 
 def _runs_on(edge: str, beyond: str) -> bool:
     """Whether the word or number that ends in `edge` goes on into the two characters beyond it."""
-    if not beyond or _UNSPACED.match(edge) or _UNSPACED.match(beyond):
+    if not beyond or any(first <= ord(each) <= last for each in (edge, beyond[0]) for first, last in _UNSPACED):
         return False
     if beyond[0].isalnum() or beyond[0] == "_" or unicodedata.category(beyond[0]).startswith("M"):
         return edge.isalnum() or unicodedata.category(edge).startswith("M")
