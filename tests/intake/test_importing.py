@@ -1,6 +1,7 @@
 """What an import does to a store."""
 
 import json
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -89,3 +90,55 @@ def test_the_command(cli, system):
     assert "provenance" in cli("import", saved(TABLE + "bad\n"), "--as", "facts", status=2)
     assert "file, line 4: It has no value" in cli("import", "file", "--as", "facts", "--source", "list", status=1)
     assert system.memory("default").get("price").provenance.verified_by == "human"
+
+
+def test_a_graph_has_the_same_keys_in_either_unicode_form(system, run):
+    text = GRAPH.replace("Sundays", "Ærø's café")
+    assert import_file(run, saved(text), scope="acme").added == 3
+    keys = {each.key for each in system.memory("acme").list()}
+    decomposed = unicodedata.normalize("NFD", text)
+    import_file(run, saved(decomposed), scope="acme")
+    assert decomposed != text and "entity.Zoë" in keys
+    assert {each.key for each in system.memory("acme").list()} == keys
+
+
+@pytest.mark.parametrize("facts", [{}, {"provenance": QUOTE, "supersede": True}], ids=["observations", "facts"])
+def test_an_unchanged_row_of_a_changed_file_undoes_nothing(run, s, clock, facts):
+    def after(rows):
+        clock.advance("1h")
+        assert import_file(run, saved(f"key,value\n{rows}"), scope="acme", **facts).ok
+        return s.memory.list(prefix="a")[0].value
+
+    assert after("a,1") == 1
+    clock.advance("1h")
+    if facts:
+        s.remember("a", 2, provenance=QUOTE, supersedes=s.memory.get("a"))
+    else:
+        s.observe(2, key="a")
+    assert [after(rows) for rows in ("a,1\nb,1", "a,3", "a,1\nc,1")] == [2, 3, 1]
+
+
+def test_the_last_row_of_a_key_stays_and_that_is_said(run, s):
+    summary = import_file(run, saved("key,value\na,1\na,2\na,1\nb,1\nb,1"), scope="acme")
+    assert (summary.added, summary.known, s.memory.get("a", zone="observation").value) == (3, 2, 1)
+    assert "['a']" in summary.warnings[0]
+    assert import_file(run, saved(PRICES), scope="acme").warnings == ()
+
+
+def test_an_older_mem0_export_replaces_nothing(run, s):
+    for text, year, current in (("b", 2025, "b"), ("a", 2024, "b"), ("c", 2026, "c")):
+        export = [MEMORY | {"memory": text, "updated_at": f"{year}-04-01T10:00:00Z"}]
+        import_file(run, saved(json.dumps(export)), scope="acme")
+        assert [each.value for each in s.memory.list()] == [current]
+
+
+def test_an_earlier_end_is_not_passed_over_in_silence(run):
+    for end, warnings in (("", 0), ("", 0), ("2026-02-01", 1)):
+        table = saved(f"key,value,valid_from,valid_to\na,1,2026-01-01,{end}")
+        assert len(import_file(run, table, scope="acme", provenance=QUOTE).warnings) == warnings
+
+
+def test_a_bad_user_spoils_only_their_entry(run):
+    export = [MEMORY | {"user_id": "ann"}, MEMORY | {"user_id": "b\0"}]
+    summary = import_file(run, saved(json.dumps(export)), scope="u", by_user=True)
+    assert (summary.added, [each.where for each in summary.problems]) == (1, ["entry 2"])

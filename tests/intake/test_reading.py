@@ -115,3 +115,15 @@ def test_other_files_are_refused_whole():
     refused("invalid", read, "key,value,Value\na,1,2")
     refused("invalid", read, "[" * 100_000, format="mem0")
     refused("not_found", read_file, "missing")
+
+
+def test_a_document_is_told_from_json_lines_however_it_is_wrapped():
+    assert said(f'{{"count": 1,\n "results": [\n{json.dumps(MEMORY)}\n]}}') == said(json.dumps([MEMORY]))
+    parcel = read('{"key":"a","value":{"results":[1]}}\n{"key":"b",\n{"key":"c","value":1}')
+    assert ([each.key for each in parcel.items], [each.where for each in parcel.problems]) == (["a", "c"], ["line 2"])
+
+
+def test_a_row_that_looks_like_a_comment_is_not_dropped_in_silence():
+    assert "quote" in read("key,value\n#1001,open\nb,2").warnings[0]
+    parcel = read('key,value\n# a note, with a comma\n"#1001",open')
+    assert ([each.key for each in parcel.items], parcel.warnings) == (["#1001"], [])

@@ -232,3 +232,10 @@ def test_a_door_is_for_an_agent_and_its_approver_is_a_human(run):
     refused("invalid", Door, run, "acme", actor="human:ann")
     refused("invalid", Door, run, "acme", budget=100)
     refused("PO-02", Door, run, "acme", approver="agent:boss")
+
+
+def test_a_hit_says_if_it_is_only_a_neighbour(run):
+    with in_process(run) as model:
+        for text in ("Ann drinks green tea", "The build is slow"):
+            model("observe", value=text)
+        assert [hit["match"] for hit in model("recall", query="tea")["hits"]] == ["words", "neighbour"]

@@ -127,3 +127,28 @@ def test_a_real_conversation_ranks_alike_on_both_back_ends_and_beats_fts5(cluste
         with tenure.init(store) as system:
             figures.append(bench_recall.tenure_recall(system, talks, bench_recall.load(system, talks)))
     assert figures[0] == figures[1] > max(79, bench_recall.fts5_recall(talks) + 10)
+
+
+def test_an_answer_that_was_given_before_is_found_by_its_own_question(s):
+    for text in ("Ann: Do you like tea?", "Bo: No", "Ann: Are you allergic to peanuts?"):
+        s.observe(text)
+    answer = s.observe("Bo: No")
+    for query in ("peanuts", "is Bo allergic to peanuts"):
+        assert [hit.record for hit in s.memory.recall(query) if hit.record.value == "Bo: No"] == [answer]
+    s.retract(answer, reason="misheard")
+    assert answer.id not in [hit.record.id for hit in s.memory.recall("peanuts")]
+
+
+def test_a_fact_repeated_as_an_answer_is_one_hit(s):
+    fact = s.remember("diet", "strictly vegan", provenance=QUOTE)
+    s.observe("Which food does she eat at home?")
+    s.observe("strictly vegan")
+    hits = s.memory.recall("vegan food at home")
+    assert [hit.record for hit in hits if hit.record.value == fact.value] == [fact]
+
+
+@only_sqlite
+def test_an_empty_block_is_explained(cli, s):
+    s.observe("green tea")
+    assert cli("recall", "tea", "--scope", "acme", "--context", "5") == ""
+    assert "nothing fits in 5 tokens" in cli.err

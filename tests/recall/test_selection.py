@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import tenure
 from tenure.recall import searcher
+from tenure.words import terms
 from tests.governance.test_generations import WHY
 from tests.support import HUMAN, QUOTE, held, only_sqlite, refused
 
@@ -138,3 +139,14 @@ def test_a_closed_handle_is_refused(store):
     with tenure.init(store) as system:
         memory = system.memory("acme")
     refused("closed", memory.recall, "x")
+
+
+def test_erased_words_leave_the_process_at_the_next_search(system, run, s):
+    memory, secret = system.memory("acme"), s.observe("zanzibar trip")
+    s.observe("timbuktu trip")
+    for word, which in (("zanzibar", {"record": secret}), ("timbuktu", {})):
+        memory.recall("trip")
+        assert word in terms._chunks
+        run.erase("acme", actor=HUMAN, reason="asked", **which)
+        memory.recall("trip")
+        assert word not in terms._chunks

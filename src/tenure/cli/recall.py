@@ -10,7 +10,7 @@ import tenure
 from tenure.basics.identity import is_id
 from tenure.cli.memory import _timed
 from tenure.cli.options import TIME, store
-from tenure.cli.output import emit, scope_label, table, value_text
+from tenure.cli.output import emit, say, scope_label, table, value_text
 from tenure.memory.proposal import ZONES
 from tenure.memory.trust import RANK
 from tenure.reading.memory import Hit
@@ -43,7 +43,14 @@ def recall(query: tuple[str, ...], embedder: str | None, budget: int | None, **g
             emit(hits, lambda: _show(hits, f"Nothing matches in {scope_label(scope)}. See `tenure scopes`."))
         else:
             block = memory.context(" ".join(query), budget=budget, **given)
-            emit({"context": block}, lambda: click.echo(block, nl=bool(block)))
+            emit({"context": block}, lambda: _show_block(block, scope_label(scope), budget))
+
+
+def _show_block(block: str, scope: str, budget: int) -> None:
+    if block:
+        click.echo(block)
+    else:
+        say(f"Nothing matches in {scope}, or nothing fits in {budget} tokens.", err=True)
 
 
 def _show(hits: list[Hit], empty: str) -> None:

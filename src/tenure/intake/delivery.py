@@ -14,7 +14,7 @@ from tenure.basics import times
 from tenure.basics.files import PathLike
 from tenure.basics.names import Scope, brief, parse_scope, scope_text
 from tenure.errors import Blocked, Conflict, Invalid, NeedsReview
-from tenure.intake.formats import TABLE, read_file
+from tenure.intake.formats import MEM0, TABLE, read_file
 from tenure.intake.parcel import Item, Parcel, Problem
 from tenure.ledger import values
 from tenure.memory.proposal import OBSERVATION, WORLD_STATE
@@ -112,6 +112,7 @@ class _Delivery:
             raise Invalid("Superseding is for facts: an observation always replaces the last of its key.")
         self._system, self._supersede, self._generation = system, supersede, generation
         self._zone = OBSERVATION if provenance is None else WORLD_STATE
+        self._last_wins = supersede or provenance is None
         self._now = times.from_datetime(system.now)
         self._problems, self._warnings = list(parcel.problems), list(parcel.warnings)
         # Of the content and not the bytes, so that it is the same however the file was saved.
@@ -128,6 +129,7 @@ class _Delivery:
     def new_items(self, scope: tuple[str, ...]) -> list[Item]:
         """Those that are to be proposed, each key's in the order of their times. The rest are counted."""
         memory, by_key, new = self._system.memory(scope), defaultdict(list), []
+        rivalled: list[str] = []
         waiting = {
             (each.key, _fingerprint(each.value)): each.id
             for each in self._system.held(scope)
@@ -137,16 +139,22 @@ class _Delivery:
             by_key[item.key].append(item)
         for key, items in by_key.items():
             history = [each for each in memory.history(key, zone=self._zone) if each.zone == self._zone]
-            items, seen = self._in_order(items), set()
+            items = self._in_order(items)
+            if self._last_wins and len({self._start(each) for each in items}) < len(items):
+                rivalled.append(key)
             for item in items:
-                said = _fingerprint([item.value, item.start, item.end])
-                if said in seen or self._is_known(item, history, is_last=item is items[-1]):
+                if self._is_known(item, history, is_last=item is items[-1]) or self._is_outdated(item, history):
                     self.counts["known"] += 1
+                    self._check_end(item, history)
                 elif proposal_id := waiting.get((key, _fingerprint(item.value))):
                     self._note("held", item, f"It is still held for review, as {proposal_id}.")
                 else:
                     new.append(item)
-                seen.add(said)
+        if rivalled:
+            self._warnings.append(
+                f"Some keys have several values at once, and only the last stays current: {brief(rivalled, 200)}. "
+                "For a set, give each value its own key."
+            )
         return new
 
     def write(self, session: tenure.Session, item: Item) -> None:
@@ -191,13 +199,20 @@ class _Delivery:
         """An observation can't be given an end in the past, so one that has ended is left out."""
         left = [each for each in items if self._zone == WORLD_STATE or _end(each) > self._now]
         self.counts["expired"] += len(items) - len(left)
-        return sorted(left, key=self._start)
+        once: dict[bytes, Item] = {}
+        for item in left:
+            said = _fingerprint([item.value, item.start, item.end])
+            if self._last_wins:  # of the values 1, 2, 1, it is the second 1 that counts
+                once.pop(said, None)
+            once.setdefault(said, item)
+        self.counts["known"] += len(left) - len(once)
+        return sorted(once.values(), key=self._start)
 
     def _start(self, item: Item) -> int:
         return self._now if item.start is None else times.start_of(item.start, "valid_from")
 
     def _is_known(self, item: Item, history: Sequence[tenure.Record], *, is_last: bool) -> bool:
-        """An import never undoes what was done since: a retraction, or a newer value after this same file."""
+        """An import never undoes what was done since: a retraction, or a newer value in place of an imported one."""
         value, is_fact = _fingerprint(item.value), self._zone == WORLD_STATE
         equal = [
             each
@@ -205,10 +220,38 @@ class _Delivery:
             if _fingerprint(each.value) == value
             and (not is_fact or item.start is None or times.from_datetime(each.valid_from) == self._start(item))
         ]
-        read_before = any(each.provenance and each.provenance.get("import") == self._digest for each in history)
+        read_before = any(_import_of(each) == self._digest for each in history)
         if equal and (read_before or not is_last or any(each.status == "retracted" for each in equal)):
             return True
-        return any(each.status == "standing" and _record_end(each) >= self._end_needed(item) for each in equal)
+        last_imported = [each.id for each in history if _import_of(each)][-1:]
+        return any(
+            _record_end(each) >= self._end_needed(item) if each.status == "standing" else each.id in last_imported
+            for each in equal
+        )
+
+    def _is_outdated(self, item: Item, history: Sequence[tenure.Record]) -> bool:
+        """Mem0 dates each change of a memory, so an older export is known for one."""
+        if self.parcel.format != MEM0 or item.start is None:
+            return False
+        return any(
+            _import_of(each) and each.at and times.from_datetime(each.at) > self._start(item) for each in history
+        )
+
+    def _check_end(self, item: Item, history: Sequence[tenure.Record]) -> None:
+        """The gate takes a fact within an equal one for a repeat, so a row can't make one end sooner."""
+        value = _fingerprint(item.value)
+        if self._zone == WORLD_STATE and any(
+            _import_of(each) not in (None, self._digest)
+            and each.status == "standing"
+            and _fingerprint(each.value) == value
+            and (item.start is None or times.from_datetime(each.valid_from) == self._start(item))
+            and _record_end(each) > _end(item)
+            for each in history
+        ):
+            self._warnings.append(
+                f"{item.where}: The stored fact {brief(item.key)} lasts past this valid_to, and was left so. "
+                "To end it sooner, retract it and state it again with `tenure remember`."
+            )
 
     def _end_needed(self, item: Item) -> int:
         return _end(item) if self._zone == WORLD_STATE else self._now
@@ -247,6 +290,11 @@ def _stated(provenance: Mapping[str, Any], parcel: Parcel) -> dict[str, Any]:
     if not isinstance(provenance, Mapping) or lacking(provenance, CORE_FIELDS[2:]):
         raise Invalid("Facts need a provenance that says who checked them. Give its verified_by.")
     return {"type": "import", "source": parcel.name} | dict(provenance)
+
+
+def _import_of(record: tenure.Record) -> object:
+    """The digest of the file that brought it, if one did."""
+    return record.provenance.get("import") if record.provenance else None
 
 
 def _fingerprint(value: object) -> bytes:

@@ -23,8 +23,7 @@ _decoder = json.JSONDecoder()
 
 def entries_in(parcel: Parcel, path: PathLike, text: str) -> Entries:
     text = without_comment_lines(text)
-    first_line = text.lstrip().partition("\n")[0].strip()
-    if first_line != "{" and not first_line.startswith("[") and not _LIST_START.search(first_line):
+    if _is_json_lines(text.lstrip()):
         lines = json_objects(path, lambda number, cause: _note(parcel, number, f"{cause[0].upper()}{cause[1:]}."))
         return [(f"line {number}", entry) for number, _, entry in lines]
     if bad := _UNDECODED.search(text):
@@ -36,6 +35,17 @@ def entries_in(parcel: Parcel, path: PathLike, text: str) -> Entries:
         else:
             parcel.problems.append(Problem(f"entry {number}", "It is not a JSON object."))
     return entries
+
+
+def _is_json_lines(text: str) -> bool:
+    first_line = text.partition("\n")[0].strip()
+    if first_line == "{" or first_line.startswith("["):
+        return False
+    try:
+        first, end = _decoder.raw_decode(text)
+    except (ValueError, RecursionError):
+        return not _LIST_START.search(first_line)
+    return end <= len(first_line) and _unwrapped(first) == [first]
 
 
 def _note(parcel: Parcel, line: int, cause: str) -> None:

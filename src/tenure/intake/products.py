@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, tzinfo
 from hashlib import sha256
 from typing import Any
 
-from tenure.basics.names import brief
+from tenure.basics.names import brief, check_name
 from tenure.errors import Invalid
 from tenure.intake import spellings
 from tenure.intake.parcel import Item, Parcel
@@ -47,7 +47,7 @@ def _read_entity(parcel: Parcel, where: str, entry: Mapping[str, Any]) -> None:
 
 def read_mem0_entry(parcel: Parcel, where: str, entry: Mapping[str, Any], zone: tzinfo | None) -> None:
     text, user = _text(entry, "memory"), entry.get("user_id")
-    user = None if user in (None, "") else str(user)
+    user = None if user in (None, "") else check_name(str(user), "user_id")
     try:
         start = _time(entry, "updated_at", zone) or _time(entry, "created_at", zone)
     except Invalid as error:

@@ -110,7 +110,9 @@ def _rows(parcel: Parcel, lines: Sequence[str], start: int, delimiter: str) -> I
     """Each row is read by itself, so that a stray quote spoils one row, and a `#` within quotes is no comment."""
     while start < len(lines):
         taken = 1
-        if not _is_filler(lines[start]):
+        if re.match(rf"#\w[^\s{re.escape(delimiter)}]*{re.escape(delimiter)}", lines[start]):
+            parcel.warn("Lines that start with # were taken for comments. If one is a row, quote its first cell.")
+        elif not _is_filler(lines[start]):
             rest = (lines[each] for each in range(start, len(lines)))
             reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
             try:

@@ -25,7 +25,7 @@ def recall(door: Door, arguments: Json) -> Json:
     return pager.page(
         "hits",
         (
-            (rank, {"score": round(hit.score, 4), "record": shapes.shown(hit.record, door.budget)})
+            (rank, {"score": round(hit.score, 4), "match": hit.match, "record": shapes.shown(hit.record, door.budget)})
             for rank, hit in enumerate(hits[start:limit], start)
         ),
     )

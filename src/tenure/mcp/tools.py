@@ -125,6 +125,13 @@ _REMEMBER = _writing(
     ends_facts=True,
 )
 
+_HIT = fields(
+    *("score", "match", "record"),
+    score=typed("number"),
+    match=text("words, meaning, or neighbour: only noted next to a match, so it may be about something else."),
+    record=RECORD,
+)
+
 _RECALL = _reading(
     reads.recall,
     "Search memory",
@@ -144,7 +151,7 @@ _RECALL = _reading(
         **WHEN,
         cursor=CURSOR,
     ),
-    fields("hits", "cut", hits=array(fields("score", "record", score=typed("number"), record=RECORD)), **PAGE),
+    fields("hits", "cut", hits=array(_HIT), **PAGE),
 )
 
 _GET = _reading(

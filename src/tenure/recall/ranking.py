@@ -87,7 +87,9 @@ def with_neighbours(selection: Selection, matches: Matches) -> Scores:
             continue
         session_of[seed] = entries[seed].timeline.session
         lifted.setdefault(seed, seed)
-        for taker, share in _takers(selection, seed):
+        for taker, share in _takers(selection, seed, own):
+            if taker not in selection.numbers:  # an echo has the words of its original
+                scores[taker] = max(own.get(each, 0.0) for each in selection.index.alike[entries[taker].folded])
             scores[taker] = scores.get(taker, 0.0) + share * own[seed]
             lifted.setdefault(taker, seed)
     covered = _coverage(matches, session_of)
@@ -107,13 +109,22 @@ def with_neighbours(selection: Selection, matches: Matches) -> Scores:
     return scores
 
 
-def _takers(selection: Selection, seed: int) -> Iterator[tuple[int, float]]:
+def _takers(selection: Selection, seed: int, own: Scores) -> Iterator[tuple[int, float]]:
     entry = selection.index.entries[seed]
     turns = selection.index.turns[entry.timeline.session]
     place = bisect_left(turns, seed)
     for distance, share in _SHARES.items():
-        if 0 <= place - distance < len(turns) and turns[place - distance] in selection.numbers:
-            yield turns[place - distance], _ANSWER_SHARE if distance == -1 and entry.asks else share
+        if 0 <= place - distance < len(turns):
+            taker, answers = turns[place - distance], distance == -1 and entry.asks
+            if taker in selection.numbers or (answers and _may_repeat(selection, taker, own)):
+                yield taker, _ANSWER_SHARE if answers else share
+
+
+def _may_repeat(selection: Selection, answer: int, own: Scores) -> bool:
+    """A second "No" is an echo, but it answers its own question. It gives way to a matching record with a key."""
+    entries = selection.index.entries
+    alike = selection.index.alike[entries[answer].folded]
+    return selection.admits(entries[answer]) and all(entries[each].is_turn for each in alike if each in own)
 
 
 def _coverage(matches: Matches, session_of: dict[int, int]) -> dict[int, float]:

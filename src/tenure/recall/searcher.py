@@ -18,6 +18,7 @@ from tenure.recall import ranking
 from tenure.recall.embedders import Embedder
 from tenure.recall.index import Index
 from tenure.recall.selection import Filter, Moment, Selection
+from tenure.words.terms import forget_words
 
 if TYPE_CHECKING:
     from tenure.recall.vectors import Vectors
@@ -56,6 +57,8 @@ class Shelf:
         """A draft's records may never be committed, so they get an index that isn't kept."""
         scope = scope_ref(view.reader, self.name)
         if scope is None:
+            if self._index is not None:
+                forget_words()
             self._index, self._vectors, self._selections, self.size = None, None, {}, 0
             return None
         index = Index(view, scope) if draft else self._current_index(view, scope)
@@ -77,6 +80,8 @@ class Shelf:
     def _current_index(self, view: View, scope: int) -> Index:
         index, self._index = self._index, None  # if this is interrupted, half an update must not be kept
         if index is None or index.scope != scope or not index.follow(view):
+            if index is not None:
+                forget_words()
             index, self._selections = Index(view, scope), {}
         self._index, self.size = index, len(index.entries)
         return index

@@ -84,7 +84,7 @@ class Selection:
             for number in self.numbers.intersection(alike):
                 self.numbers.remove(number)
                 self.length -= index.lengths[number]
-            admitted = [number for number in alike if self._admits(index.entries[number])]
+            admitted = [number for number in alike if self.admits(index.entries[number])]
             for number in admitted if len(admitted) < 2 else self._without_echoes(admitted):
                 self.numbers.add(number)
                 self.length += index.lengths[number]
@@ -95,7 +95,8 @@ class Selection:
         everything = len(self.numbers) == len(self.index.entries)
         return Counter(numbers if everything else filter(self.numbers.__contains__, numbers))
 
-    def _admits(self, entry: Entry) -> bool:
+    def admits(self, entry: Entry) -> bool:
+        """Whether it passes the filter at the moment, be it an echo or not."""
         wanted, moment = self._wanted, self._moment
         timeline = entry.timeline if moment.known is None else entry.timeline.known_at(moment.known)
         if timeline is None:

@@ -59,6 +59,11 @@ def query_terms(folded: str) -> dict[str, float]:
     return dict(list((telling or common).items())[:MAX_QUERY_TERMS])
 
 
+def forget_words() -> None:
+    """Empties the cache, which would otherwise keep the words of erased records."""
+    _chunks.clear()
+
+
 def _pairs(run: str) -> list[str]:
     """Without spaces to go by, any two neighbouring characters may be a word."""
     return [first + second for first, second in pairwise(run)]
