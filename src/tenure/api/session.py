@@ -13,7 +13,7 @@ import msgspec
 
 from tenure.basics import times
 from tenure.basics.identity import new_id, new_span_id, new_trace_id
-from tenure.basics.names import Scope, check_actor, check_name, parse_scope, scope_text
+from tenure.basics.names import Scope, check_actor, check_name, parse_scope, scope_text, scope_texts
 from tenure.calls import bus
 from tenure.calls.admission import Caller
 from tenure.calls.pending import PendingCall
@@ -82,7 +82,7 @@ class Session:
         self._life = life
         self._registry = registry
         self._scope = scope_text(scope, limits)
-        self._reads = tuple(scope_text(each, limits) for each in ([reads] if isinstance(reads, str) else reads or ()))
+        self._reads = scope_texts(reads, limits)
         self._opening = sessions.Opening(
             session_id=new_id("session") if session_id is None else check_name(session_id, "session id", limits),
             actor=f"runtime:{life.run.app}" if actor is None else check_actor(actor, limits),

@@ -17,7 +17,7 @@ from tenure.api.status import Status, status_of
 from tenure.audit import backup, export, proofs, rebuild, verify
 from tenure.audit.verify import Progress, Report
 from tenure.basics.files import PathLike, replacing
-from tenure.basics.names import Scope, check_name, parse_scope, scope_text
+from tenure.basics.names import Scope, check_name, parse_scope, scope_text, scope_texts
 from tenure.basics.times import When, to_datetime
 from tenure.errors import Invalid, TenureError
 from tenure.governance import erasure, proposals, retention
@@ -107,9 +107,16 @@ class System:
         """As `events`, but then it waits for new ones, until `stop` is set."""
         return Search(self._journal.database, filters).follow(after, stop)
 
-    def memory(self, scope: Scope, *, as_of: When | None = None, known_at: KnownAt | None = None) -> Memory:
+    def memory(
+        self, scope: Scope, *, as_of: When | None = None, known_at: KnownAt | None = None, reads: Iterable[Scope] = ()
+    ) -> Memory:
         """A scope's memory: what was valid at `as_of`, as the system knew it at `known_at`. Both default to now."""
-        return Memory(self._journal, (scope_text(scope),), as_of=as_of, known_at=known_at)
+        return Memory(
+            self._journal,
+            tuple(dict.fromkeys((scope_text(scope), *scope_texts(reads)))),
+            as_of=as_of,
+            known_at=known_at,
+        )
 
     @restartable
     def record(self, record: Record | str) -> Record:

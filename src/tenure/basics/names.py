@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from tenure.basics.limits import WIDEST_LIMITS, Limits
@@ -85,6 +86,11 @@ def scope_text(scope: object, limits: Limits = WIDEST_LIMITS) -> str:
     if len(checked) > 1:
         check_name("/".join(checked), "scope", limits)
     return "/".join([part.replace("%", "%25").replace("/", "%2F") for part in checked])
+
+
+def scope_texts(scopes: Iterable[Scope] | None, limits: Limits = WIDEST_LIMITS) -> tuple[str, ...]:
+    """Several scopes. A bare string is one."""
+    return tuple(scope_text(each, limits) for each in ([scopes] if isinstance(scopes, str) else scopes or ()))
 
 
 def parse_scope(text: str) -> tuple[str, ...]:

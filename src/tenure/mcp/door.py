@@ -48,12 +48,8 @@ class Door:
     def memory(self) -> tenure.Memory:
         return self._session.memory
 
-    def memories(self, as_of: str | None, known_at: str | None) -> list[tenure.Memory]:
-        """All that it may read, its own scope first."""
-        if as_of is None and known_at is None:
-            return [self.memory]
-        scopes = dict.fromkeys((self.scope, *self.reads))
-        return [self.run.system.memory(scope, as_of=as_of, known_at=known_at) for scope in scopes]
+    def memory_at(self, as_of: str | None, known_at: str | None) -> tenure.Memory:
+        return self.run.system.memory(self.scope, as_of=as_of, known_at=known_at, reads=self.reads)
 
     def write(self, act: Callable[[tenure.Session], T]) -> T:
         """If the run was taken over, as while a laptop slept, an attached one boots anew and the write goes there."""

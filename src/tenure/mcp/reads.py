@@ -18,10 +18,7 @@ def recall(door: Door, arguments: Json) -> Json:
     pager, limit = Pager("recall", arguments, door.budget), int(arguments.get("limit", 10))
     start = pager.start()
     filters = {name: arguments[name] for name in _RECALL_OPTIONS if name in arguments}
-    memories = _memories(door, arguments)
-    hits = [hit for memory in memories for hit in memory.recall(arguments["query"], limit=limit, **filters)]
-    if len(memories) > 1:
-        hits.sort(key=lambda hit: -hit.score)
+    hits = _memory(door, arguments).recall(arguments["query"], limit=limit, **filters)
     return pager.page(
         "hits",
         (
@@ -39,23 +36,19 @@ def get(door: Door, arguments: Json) -> Json:
         if arguments.keys() - {"record", "cursor"}:
             raise tenure.Invalid("A record is read as it is known now. Leave out zone, as_of and known_at.")
         return pager.record(door.memory.record(arguments["record"]))
-    memories = _memories(door, arguments)
+    memory = _memory(door, arguments)
     if "prefix" in arguments:
-        zone, prefix = arguments.get("zone"), arguments["prefix"]
-        return _records(pager, (each for memory in memories for each in memory.list(zone, prefix)))
+        return _records(pager, memory.list(arguments.get("zone"), arguments["prefix"]))
     for zone in _zones(arguments):
-        for memory in memories:
-            if record := memory.get(arguments["key"], zone=zone):
-                return pager.record(record)
+        if record := memory.get(arguments["key"], zone=zone):
+            return pager.record(record)
     advice = "Nothing is valid under this key; a held fact doesn't count. Try recall, or history for what has ended."
     return {"record": None, "cut": False, "next": advice}
 
 
 def history(door: Door, arguments: Json) -> Json:
-    records: list[tenure.Record] = []
-    for zone in _zones(arguments):
-        by_scope = (memory.history(arguments["key"], zone=zone) for memory in _memories(door, arguments))
-        records += next((each for each in by_scope if each), [])
+    memory = _memory(door, arguments)
+    records = [each for zone in _zones(arguments) for each in memory.history(arguments["key"], zone=zone)]
     return _records(Pager("history", arguments, door.budget), records)
 
 
@@ -66,8 +59,8 @@ def why(door: Door, arguments: Json) -> Json:
     return pager.page("steps", ((at, shapes.step_of(step, door.budget)) for at, step in enumerate(steps, start)))
 
 
-def _memories(door: Door, arguments: Json) -> list[tenure.Memory]:
-    return door.memories(arguments.get("as_of"), arguments.get("known_at"))
+def _memory(door: Door, arguments: Json) -> tenure.Memory:
+    return door.memory_at(arguments.get("as_of"), arguments.get("known_at"))
 
 
 def _zones(arguments: Json) -> list[str]:

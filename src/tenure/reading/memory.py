@@ -246,6 +246,8 @@ def _count(given: object, what: str) -> int:
 def _for_prompt(record: Record, own_scope: tuple[str, ...]) -> dict[str, Any]:
     """What a model must know of a record to weigh it and to cite it."""
     source = record.provenance and record.provenance.source
+    # A correction may have taken the start of its interval, which its ref allows for.
+    stands_from = record.ref.rpartition("@")[2][:10] if record.key else record.valid_from.date().isoformat()
     fields = {
         # A ref is looked up in the session's own scope first, so another scope's record goes by its id.
         "ref": record.ref if record.scope == own_scope else record.id,
@@ -255,7 +257,7 @@ def _for_prompt(record: Record, own_scope: tuple[str, ...]) -> dict[str, Any]:
         "trust": record.trust,
         "stale": record.stale,
         "source": source and (source[:200] if isinstance(source, str) else brief(source, 200)),
-        "at" if record.at else "from": (record.at or record.valid_from).date().isoformat(),
+        "at" if record.at else "from": record.at.date().isoformat() if record.at else stands_from,
         "until": record.valid_to and times.to_short_text(times.from_datetime(record.valid_to)),
     }
     return {name: field for name, field in fields.items() if field} | {"value": values.tag(record.value)}

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import threading
 
-import apsw
-
 _STOP_WORDS = """
 a about after again all also am an and any are aren as at be because been before being both but by can could couldn
 d did didn do does doesn doing don done during each for from had hadn has hasn have haven having he her here hers
@@ -37,6 +35,8 @@ def stem(word: str) -> str:
     """Porter's stem of a folded word, as SQLite computes it. Other than plain letters are left alone."""
     if not (word.isascii() and word.isalpha()):
         return word
+    import apsw
+
     if not hasattr(_local, "porter"):
         _local.connection = apsw.Connection(":memory:")
         _local.porter = _local.connection.fts5_tokenizer("porter", ["ascii"])
