@@ -1,14 +1,17 @@
 """Contracts, failures, keys, budgets and secrets."""
 
 import asyncio
+import subprocess
 import threading
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date
+from urllib.error import URLError
 
 import pytest
 
-from tenure import aio
+from tenure import Unavailable, aio
+from tenure.basics import crashpoints
 from tenure.capabilities import Budget, Descriptor, OutcomeUnknown, ToolFailed, current_call
 from tests.support import HUMAN, QUOTE, finish, held, only_sqlite, refused, sql, start, types_of, wait_until
 
@@ -83,6 +86,74 @@ def test_a_timeout_is_unknown_unless_the_tool_is_idempotent(run, s):
     run.register(lambda: asyncio.sleep(60), name="look", timeout=0.02, read_only=True)
     assert [failed(s.call, name).status for name in ("pay", "look")] == ["unknown", "timeout"]
     release.set()
+
+
+@only_sqlite
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [
+        (subprocess.TimeoutExpired("pay", 1), "unknown"),
+        (URLError(TimeoutError()), "unknown"),
+        (ExceptionGroup("tasks", [KeyError(), TimeoutError()]), "unknown"),
+        (ConnectionResetError(), "unknown"),
+        (URLError(ConnectionRefusedError()), "error"),
+        (ToolFailed("declined", TimeoutError()), "error"),
+    ],
+)
+def test_a_clients_own_timeout_or_a_lost_connection_is_unknown(s, tool, error, status):
+    tool(answers=[error])
+    assert failed(s.call, "pay").status == status
+
+
+@only_sqlite
+def test_a_provider_that_keeps_its_timeout_gets_no_thread(run, s):
+    def where():
+        return threading.get_ident()
+
+    where.keeps_its_timeout = True
+    run.register(where, timeout=5)
+    assert s.call("where") == threading.get_ident()
+
+
+@only_sqlite
+def test_no_fallback_acts_after_a_write_that_timed_out(s, tool):
+    spare = tool("spare")
+    tool(answers=[TimeoutError()], idempotent=True, fallback="spare")
+    assert (failed(s.call, "pay").status, spare) == ("timeout", [])
+    tool("spare", idempotent=True)
+    assert s.call("pay") == "done"
+
+
+def test_a_failed_retry_leaves_the_earlier_attempt_in_doubt(run, s, tool):
+    spare = tool("spare")
+    down = ConnectionRefusedError()
+    tool(answers=[OutcomeUnknown("lost"), down, down, down, 7], idempotent=True, retries=1, fallback="spare")
+    assert (failed(s.call, "pay", idempotency_key="k").status, spare) == ("unknown", [])
+    assert len(run.calls.recover()) == 1
+    assert s.call("pay", idempotency_key="k") == 7
+
+
+@only_sqlite
+def test_a_tool_that_became_idempotent_does_not_repeat_an_older_call(s, tool):
+    tool(answers=[OutcomeUnknown("lost")])
+    failed(s.call, "pay", idempotency_key="k")
+    made = tool(idempotent=True)
+    assert (failed(s.call, "pay", idempotency_key="k").status, made) == ("unknown", [])
+
+
+def test_an_outcome_that_could_not_be_written_is_unknown_to_all(run, s, cli, monkeypatch):
+    faults = []
+
+    def fail_once():
+        if faults:
+            raise faults.pop()
+
+    run.register(lambda: faults.append(Unavailable("The disk is full.")), name="pay")
+    monkeypatch.setitem(crashpoints._armed, "append.before_commit", fail_once)
+    assert "pay has run" in str(refused("unavailable", s.call, "pay"))
+    held(s.call, "pay")
+    (call,) = cli("calls", "list", "--status", "unknown", "--json")
+    cli("calls", "resolve", call["id"], "--status", "ok")
 
 
 @pytest.mark.law("CA-03")
@@ -166,6 +237,19 @@ def test_secrets_never_reach_the_ledger(run, s, store):
     failed(s.call, "login", arguments | {"fail": True})
     assert b"MARKER" not in ledger_bytes(store)
     assert run.calls.list()[0].arguments == {"token": "[secret]", "note": "is [secret]"}
+
+
+@only_sqlite
+def test_secrets_stay_secret_in_a_fallback_and_as_defaults(run, s, tool, store):
+    def login(token: str = "MARKER-default"):
+        raise ValueError(f"bad {token}")
+
+    spare = tool("spare", answers=["took MARKER-default and MARKER-given"])
+    run.register(login, secrets=["token"], fallback="spare")
+    s.call("login", {"token": "MARKER-given"}), run.capabilities.unregister("spare"), failed(s.call, "login")
+    schema = {"properties": {"token": {"default": "MARKER-stated"}}}
+    run.register(dict, descriptor=Descriptor("plain", input_schema=schema, secrets=["token"]))
+    assert spare == [{"token": "MARKER-given"}] and b"MARKER" not in ledger_bytes(store)
 
 
 @pytest.mark.law("CA-09")

@@ -112,7 +112,7 @@ class Admission:
 
     def _answer_from(self, earlier: CallRow, status: str) -> Recorded | CallFailed | None:
         """`None` if the tool may run again under that key."""
-        if status == RUNNING or (status == UNKNOWN and not self._descriptor.repeatable):
+        if status == RUNNING or (status == UNKNOWN and not self._may_repeat(earlier)):
             advice = "Wait for it." if status == RUNNING else f"A person can run `tenure calls resolve {earlier.id}`."
             message = f"The call {earlier.id} under this key has no known outcome yet. {advice}"
             return CallFailed(message, status=UNKNOWN, call_id=earlier.id)
@@ -132,6 +132,11 @@ class Admission:
         return CallFailed(
             message, status=ERROR, call_id=earlier.id, result=outcome["content"], acted=outcome.get("acted", False)
         )
+
+    def _may_repeat(self, earlier: CallRow) -> bool:
+        """A tool that has since become idempotent can't know what its older version did under the key."""
+        then = self._commit.existing_event(earlier.capability)[1]["descriptor"]
+        return self._descriptor.repeatable and bool(then["idempotent"] or then["read_only"])
 
     def _judge(self) -> tuple[Verdict, _Hold | None]:
         commit, author, descriptor = self._commit, self._author, self._descriptor

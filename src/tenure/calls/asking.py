@@ -40,10 +40,5 @@ def ask_policy(
         question.secret = looks_secret(kept)
     if not (bench.reads("arguments", kind, "call") or bench.reads("millionths", kind, "call")):
         return bench.judge(question)
-    question.arguments, question.millionths = cedar_arguments(_defaults(descriptor) | arguments())
+    question.arguments, question.millionths = cedar_arguments(descriptor.defaults | arguments())
     return bench.judge_without(question, ())  # not remembered, as arguments are large, and may be secret
-
-
-def _defaults(descriptor: Descriptor) -> dict[str, Any]:
-    properties = (descriptor.input_schema or {}).get("properties", {})
-    return {name: each["default"] for name, each in properties.items() if type(each) is dict and "default" in each}

@@ -14,7 +14,7 @@ from tenure.calls.pending import PendingCall
 from tenure.calls.tools import Request, Tool
 from tenure.capabilities.context import CallContext, running_call
 from tenure.capabilities.descriptor import LONGEST_PAUSE
-from tenure.capabilities.failures import UNKNOWN
+from tenure.capabilities.failures import TIMEOUT, UNKNOWN
 from tenure.errors import CallFailed, Invalid
 
 
@@ -22,33 +22,50 @@ def begin(caller: Caller, name: str, arguments: object, key: object) -> PendingC
     return PendingCall(caller, Request(caller.registry.find(name), arguments, key, caller.life.journal.limits))
 
 
-def call(caller: Caller, name: str, arguments: object, key: object, tried: tuple[str, ...] = ()) -> Any:
-    """A fallback is a call of its own, through the gate. None follows a tool that has acted, or may have."""
+def call(caller: Caller, name: str, arguments: object, key: object, failed: tuple[Tool, ...] = ()) -> Any:
+    """A fallback is a call of its own, through the gate."""
     tool = caller.registry.find(name)
     try:
-        return perform(caller, tool, arguments, key)
+        return perform(caller, tool, arguments, key, failed=failed)
     except CallFailed as failure:
         fallback = tool.descriptor.fallback
-        if fallback is None or fallback in tried or failure.status == UNKNOWN or failure.acted or _abandoned():
+        if fallback is None or any(each.descriptor.name == fallback for each in failed) or _abandoned():
             raise
         try:
-            return call(caller, fallback, arguments, key, (*tried, name))
+            if not _could_act_twice(tool, failure, caller.registry.tools.get(fallback)):
+                return call(caller, fallback, arguments, key, (*failed, tool))
         except Invalid as error:  # the first call was made, so this is no longer a matter of bad input
             failure.args = (f"{failure} (Its fallback can't be used either: {error})",)
             raise failure from failure.__cause__
+        raise
 
 
-def perform(caller: Caller, tool: Tool, arguments: object, key: object, resuming: str | None = None) -> Any:
+def _could_act_twice(tool: Tool, failure: CallFailed, fallback: Tool | None) -> bool:
+    """An idempotent tool that timed out may have acted, which only a fallback that is safe to repeat can bear."""
+    if failure.status == TIMEOUT and not tool.descriptor.read_only:
+        return fallback is not None and not fallback.descriptor.repeatable
+    return failure.status == UNKNOWN or failure.acted
+
+
+def perform(
+    caller: Caller,
+    tool: Tool,
+    arguments: object,
+    key: object,
+    resuming: str | None = None,
+    failed: tuple[Tool, ...] = (),
+) -> Any:
     descriptor = tool.descriptor
     if tool.function is None:
         raise Invalid(f"{descriptor.name} was declared without a function. Use session.begin_call(), and run it.")
-    request = Request(tool, arguments, key, caller.life.journal.limits)
+    request = Request(tool, arguments, key, caller.life.journal.limits, failed)
     with PendingCall(caller, request, resuming) as pending:
         return pending.result if pending.replayed else pending.finish(_attempts(pending, request))
 
 
 def _attempts(pending: PendingCall, request: Request) -> Any:
     descriptor, waiting = request.tool.descriptor, running.waiter.get()
+    timeout = None if request.tool.keeps_its_timeout else descriptor.timeout
     retries = descriptor.retries
     if not descriptor.repeatable:  # law: CA-13
         retries = 0
@@ -58,7 +75,7 @@ def _attempts(pending: PendingCall, request: Request) -> Any:
         token = running_call.set(CallContext(pending.id, request.key or pending.id, pending.attempts))
         try:
             work = partial(request.run, number)
-            return running.attempt(work, descriptor.timeout, waiting, is_async=request.tool.is_async)
+            return running.attempt(work, timeout, waiting, is_async=request.tool.is_async)
         except Exception as error:
             if number > retries or _abandoned() or not pending._retry(error):
                 raise pending.fail(error) from error

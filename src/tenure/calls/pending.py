@@ -12,8 +12,10 @@ from tenure.basics.names import brief
 from tenure.calls import meters
 from tenure.calls.admission import Admission, Admitted, Caller, Recorded
 from tenure.calls.history import CallRow, call_row, was_erased
+from tenure.calls.settling import record_lost
 from tenure.calls.tools import Request
 from tenure.capabilities.failures import (
+    ERROR,
     OK,
     UNKNOWN,
     BrokenContract,
@@ -39,12 +41,17 @@ class PendingCall:
     """
 
     def __init__(self, caller: Caller, request: Request, resuming: str | None = None) -> None:
+        lost = caller.registry.lost.copy()
+
         def admit(commit: Commit, author: Author) -> Admitted | Recorded | TenureError:
+            if lost:
+                record_lost(commit, caller.life, lost)
             row: CallRow | None = call_row(commit.reader, resuming) if resuming else None
             return Admission(commit, author, caller, request).decide(row)
 
         crashpoints.reach("call.before_intent")
         answer = caller.commit(admit)
+        caller.registry.lost -= lost
         if isinstance(answer, TenureError):
             raise answer
         self._caller = caller
@@ -55,6 +62,7 @@ class PendingCall:
         self.result: Any = answer.result if self.replayed else None
         self.result_position: int | None = answer.position if self.replayed else None  # the event to cite
         self.attempts: int = 0 if self.replayed else answer.earlier_attempts + 1
+        self._doubt = UNKNOWN if self.attempts > 1 else ERROR  # the status if all further attempts fail outright
         crashpoints.reach("call.after_intent")
         self._started = self._charged_until = time.perf_counter_ns() // 1000
 
@@ -79,6 +87,8 @@ class PendingCall:
         error, descriptor = ToolFailed(error) if isinstance(error, str) else error, self._request.tool.descriptor
         status, message = status_of(error, descriptor), self._message(error)
         acted = isinstance(error, BrokenContract) and not descriptor.read_only
+        if status == ERROR and self._doubt != ERROR and not (acted or descriptor.read_only):
+            status, message = self._doubt, f"{message.rstrip('.')}, after an attempt that gave no answer."
         result = error.result if isinstance(error, ToolFailed) else None
         outcome = {"error": self._request.to_keep(message)} | ({"acted": True} if acted else {})
         try:
@@ -108,19 +118,21 @@ class PendingCall:
         """Records a failed attempt and pays for the next. False if the budget has no room for it."""
         admitted, life, descriptor = self._still_open(), self._caller.life, self._request.tool.descriptor
         failure = {"attempt": self.attempts, "error": self._request.to_keep(self._message(error))}
-        now = time.perf_counter_ns() // 1000
+        now, status = time.perf_counter_ns() // 1000, status_of(error, descriptor)
 
         def work(commit: Commit) -> bool:
             meters.charge_time(commit, life, admitted.author, descriptor, now - self._charged_until)
             if meters.exhausted(commit, admitted.author, descriptor):
                 return False
-            self._append(commit, admitted, types.CALL_RETRIED, status_of(error, descriptor), failure)
+            self._append(commit, admitted, types.CALL_RETRIED, status, failure)
             meters.charge_attempt(commit, life, admitted.author, descriptor)
             return True
 
         again = life.commit(work)
         self._charged_until = now
         self.attempts += again
+        if self._doubt == ERROR:
+            self._doubt = status
         return again
 
     def _end(self, status: str, outcome: dict[str, Any]) -> None:
@@ -139,9 +151,11 @@ class PendingCall:
             self.result_position = life.commit(work)
         except BrokenContract:
             raise
-        except BaseException:
+        except BaseException as error:
             self._admitted = None
             self._caller.registry.lost.add((self.id, self.attempts))
+            if isinstance(error, TenureError):
+                error.args = (f"{descriptor.name} has run, but the outcome of {self.id} wasn't recorded. {error}",)
             raise
         self._admitted = None
         crashpoints.reach("call.after_outcome")

@@ -57,7 +57,9 @@ class Registry:
         """Takes the place of any tool of that name. Only a descriptor that differs from the last is written."""
         descriptor, name = tool.descriptor, tool.descriptor.name
         document = values.untag(values.tag(descriptor.document(), life.journal.limits, "descriptor"))
-        if literal := set(descriptor.secrets) - tool.secret_arguments:
+        defaults = [tool.defaults.get(each) for each in tool.secret_arguments]
+        literal = set(descriptor.secrets) - tool.secret_arguments
+        if literal := literal.union(each for each in defaults if isinstance(each, str)):
             redact = Redactor(literal, (), None)
             document |= {field: redact(document[field]) for field in ("description", "input_schema", "output_schema")}
         tool.version = f"{name}@{digest(values.tag(document))[:12]}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -9,7 +10,7 @@ import msgspec
 from tenure.basics.names import actor_kind, brief, check_actor, check_reason
 from tenure.calls.history import CallInfo, call_row, describe, status_now, was_erased
 from tenure.calls.registry import Registry
-from tenure.capabilities.failures import ERROR, OK, UNKNOWN
+from tenure.capabilities.failures import ERROR, OK, RUNNING, UNKNOWN
 from tenure.capabilities.redaction import Redactor
 from tenure.errors import Blocked, Conflict, Invalid
 from tenure.journal.view import Commit
@@ -65,6 +66,16 @@ def resolve(life: Life, registry: Registry, call: object, resolution: Resolution
         return describe(commit, database, [call_row(commit.reader, call)])[0]
 
     return life.commit(work)
+
+
+def record_lost(commit: Commit, life: Life, lost: Collection[tuple[str, int]]) -> None:
+    """Ends the calls whose outcome this run failed to write. To other runs they would look as if they still ran."""
+    for call_id, attempts in sorted(lost):
+        row = call_row(commit.reader, call_id)
+        if (row.status, row.run, row.attempts) == (RUNNING, life.id, attempts):
+            place: dict[str, Any] = {"run": life.id, "scope": row.scope, "session": row.session}
+            envelope = Envelope(type=types.CALL_FINISHED, call=row.id, proposed=row.position, status=UNKNOWN, **place)
+            commit.write(envelope, {"call_id": row.id, "status": UNKNOWN, "error": "Its outcome wasn't recorded."})
 
 
 def _without_secrets(commit: Commit, registry: Registry, capability: int, stated: Any) -> dict[str, Any]:

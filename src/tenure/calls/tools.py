@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -30,7 +30,10 @@ class Tool:
         self.function = function
         self.hints = hints
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        # A provider that keeps to the timeout by itself needs no thread to watch it.
+        self.keeps_its_timeout = getattr(function, "keeps_its_timeout", None) is True
         self.secret_arguments = descriptor.secret_arguments
+        self.defaults = descriptor.defaults | (hints.defaults if hints else {})
         inputs, outputs, name = descriptor.input_schema, descriptor.output_schema, descriptor.name
         derived = hints is not None and inputs is hints.input_schema
         self.check_arguments = schema_check(None if derived else inputs, f"The input schema of {name}")
@@ -70,10 +73,21 @@ def checked_descriptor(descriptor: object) -> Descriptor:
     return descriptor
 
 
-class Request:
-    """One call's arguments, checked. They are copied, so that what the tool gets is what the policy saw."""
+def _redactor(tools: Sequence[Tool], arguments: dict[str, Any]) -> Redactor | None:
+    """The default of a secret argument is as secret as a value that is given."""
+    declared = {secret for each in tools for secret in each.descriptor.secrets}
+    names = {name for each in tools for name in each.secret_arguments}
+    defaults = [each.defaults for each in tools]
+    return Redactor(declared, names, [arguments, *defaults]) if declared else None
 
-    def __init__(self, tool: Tool, arguments: object, key: object, limits: Limits) -> None:
+
+class Request:
+    """One call's arguments, checked. They are copied, so that what the tool gets is what the policy saw.
+
+    A fallback is given the arguments of the tools that `failed` before it, so it keeps their secrets too.
+    """
+
+    def __init__(self, tool: Tool, arguments: object, key: object, limits: Limits, failed: Sequence[Tool] = ()) -> None:
         descriptor = tool.descriptor
         arguments = {} if arguments is None else arguments
         if not isinstance(arguments, dict | Mapping) or not all(isinstance(name, str) for name in arguments):
@@ -83,8 +97,8 @@ class Request:
         self.key = None if key is None else check_name(key, "idempotency key", limits)
         self._plain = values.tag(dict(arguments), limits, "arguments")
         self._redactor = None
-        if descriptor.secrets:  # law: CA-07
-            self._redactor = Redactor(descriptor.secrets, tool.secret_arguments, self.arguments())
+        if descriptor.secrets or failed:  # law: CA-07
+            self._redactor = _redactor((tool, *failed), self.arguments())
         self.kept = self.to_keep(self.arguments()) if self._redactor else self._plain
         if self.key is not None and self._redactor:
             self._check_key(self.key)

@@ -75,6 +75,13 @@ class Descriptor(msgspec.Struct, frozen=True):
     def secret_arguments(self) -> frozenset[str]:
         return frozenset(self.secrets).intersection(_property_names(self.input_schema))
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Those of the top-level arguments, as the input schema states them."""
+        properties = (self.input_schema or {}).get("properties")
+        named = properties.items() if isinstance(properties, dict) else ()
+        return {name: each["default"] for name, each in named if type(each) is dict and "default" in each}
+
     def document(self) -> dict[str, Any]:
         """What the ledger keeps. Of the secrets, that is only the names of arguments."""
         budgets = [msgspec.structs.asdict(each) for each in self.budgets]

@@ -39,9 +39,10 @@ class Hints:
         self.input_schema = self._schema(self._arguments)
         self.output_schema = self._schema(self._returns) or None
         del self.input_schema["title"]
-        for each in named:
-            if each.default is not each.empty and each.name not in secrets:
-                self.input_schema["properties"][each.name] |= _default(each.default)
+        self.defaults = {each.name: each.default for each in named if each.default is not each.empty}
+        for parameter, default in self.defaults.items():
+            if parameter not in secrets:
+                self.input_schema["properties"][parameter] |= _default(default)
 
     def keywords(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the types that the function asks for. Raises `msgspec.ValidationError`."""
