@@ -111,3 +111,11 @@ def test_no_child_outlives_a_kill(system, store, victim):
     (owner if victim == "owner" else keeper).kill()
     wait_until(lambda: all(is_gone(pid) for pid in (odd.pid, keeper.pid, grandchild) if pid))
     kill(owner)
+
+
+def test_the_cause_of_a_failed_start_stands_while_it_is_tried_again(connect):
+    servers, problems = connect(absent={"command": "no-such-program"}), set()
+    while (status := servers.status()[0]).restarts < 2:
+        problems.add(status.problem.partition(":")[0])
+        time.sleep(0.001)
+    assert problems == {"Can't run no-such-program"}

@@ -249,3 +249,17 @@ def test_a_signal_closes_the_run_and_ends_the_children(system, store, odd, numbe
         process.wait(30)
     wait_until(lambda: is_gone(odd.pid))
     assert (system.runs()[-1].exit_reason, calls_in(system)[-1].status) == (f"signal:{number.value}", "unknown")
+
+
+@pytest.mark.anyio
+async def test_whatever_a_person_gave_as_the_result_reaches_the_client(system, store, cli, odd):
+    path = config_file(odd=odd.entry(tools={"linger": {"timeout": 0.1}}))
+    whole = json.dumps({"content": [{"type": "text", "text": "sent"}]})
+    async with client_of(store, path) as client:
+        for result in ("sent", '{"content": "sent"}', '{"messages": ["sent"]}', whole):
+            meta = {"tenure/idempotencyKey": result}
+            lost = await client.call_tool("odd.linger", meta=meta)
+            cli("calls", "resolve", outcome(lost)["call_id"], "--status", "ok", "--result", result)
+            text = text_of(await client.call_tool("odd.linger", meta=meta))
+            assert text == "sent" if result == whole else text.startswith("Done earlier") and "sent" in text
+    assert len(odd.calls("linger")) == 4

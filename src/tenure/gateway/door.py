@@ -7,6 +7,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -19,6 +20,7 @@ from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared import subscriptions
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
 import tenure
@@ -208,12 +210,10 @@ class Door:
             raise refusals.as_error(error) from None
 
     def _call(self, name: str, arguments: Json, params: Mapping[str, Any], watch: Watch) -> Json:
+        key = (params.get("_meta") or {}).get(KEY_META)
         with watch:
-            result = self._session.call(name, arguments, idempotency_key=(params.get("_meta") or {}).get(KEY_META))
-        if not isinstance(result, dict) or not result.keys() & {"content", "contents", "messages"}:
-            # A person who resolved the call under this key may have given any result, or none.
-            return {"content": [{"type": "text", "text": f"Done earlier. Its result: {brief(result, 10_000)}"}]}
-        return result
+            result = self._session.call(name, arguments, idempotency_key=key)
+        return result if key is None else _in_form(name.partition(".")[2], arguments, result)
 
     async def _on_worker(self, context: Context, server: str, work: Callable[[Watch], Json]) -> Json:
         watch = self._express.watch_for(context.params)
@@ -230,6 +230,21 @@ class Door:
                 self._linked[block["uri"]] = server
                 if len(self._linked) > _LINKS_KEPT:
                     self._linked.popitem(last=False)
+
+
+def _in_form(tool: str, arguments: Json, result: Any) -> Json:
+    """A person who resolved the call under its key may have given any result, or none."""
+    said = {"type": "text", "text": f"Done earlier. Its result: {brief(result, 10_000)}"}
+    forms: dict[str, tuple[type[types.Result], Json]] = {
+        RESOURCES: (types.ReadResourceResult, {"contents": [{"uri": arguments.get("uri"), "text": said["text"]}]}),
+        PROMPTS: (types.GetPromptResult, {"messages": [{"role": "user", "content": said}]}),
+    }
+    form, told = forms.get(tool, (types.CallToolResult, {"content": [said]}))
+    if isinstance(result, dict) and result.keys() >= told.keys():
+        with suppress(ValidationError):
+            form.model_validate(result)
+            return result
+    return told
 
 
 def _without(item: Json, field: str, too_new: Callable[[Any], bool]) -> Json:

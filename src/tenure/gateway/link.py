@@ -53,6 +53,7 @@ class Link:
         self.settled = threading.Event()  # it is up or down, and not in between
         self.deadlines: dict[object, float] = {}  # of the calls under way
         self._stale: set[str] = set()
+        self._lost = ""  # why the present connection was given up
         self._wake = asyncio.Event()
         self._handshake = "legacy"  # some servers crash on a request that they don't know, so the old way goes first
 
@@ -91,8 +92,11 @@ class Link:
         self._wake.set()
 
     def _lose(self, why: str) -> None:
+        """A start that fails is blamed only once it is over, when a child's last words may say more."""
         if not self._life.cancel_called:
-            self._blame(why)
+            self._lost = why
+            if self.state == UP:
+                self._blame(why)
             self._life.cancel()
 
     def _become(self, state: str, channel: PipeChannel | SdkChannel | None = None) -> None:
@@ -114,7 +118,7 @@ class Link:
         server, seconds = self.server, self.server.settings.startup_timeout
         life = self._life = anyio.CancelScope(deadline=anyio.current_time() + seconds)
         child = Child(server, self._relay, lambda why: self._lose(why) if self._life is life else None)
-        handshake, refused = self._handshake, False
+        handshake, refused, self._lost = self._handshake, False, ""
         self.problem = self.problem if self.restarts else "it is still starting"
         try:
             with life:
@@ -124,7 +128,9 @@ class Link:
             refused = life.deadline < math.inf and type(error) is MCPError
             self._blame(explain(error))
         else:
-            if life.deadline <= anyio.current_time():
+            if self._lost:
+                self._blame(self._lost)
+            elif life.deadline <= anyio.current_time():
                 self._blame(f"it didn't answer within {seconds:g} s of its start")
         if child.epitaph:
             self._blame(child.epitaph)
@@ -151,7 +157,8 @@ class Link:
                 log.info("%s: up, with %d tools", self.server.name, len(known.tools))
                 await self._follow(client.session, known)
             except Exception as error:
-                self._blame(explain(error))  # at once: taking the process down can last seconds
+                if self.state == UP:
+                    self._blame(explain(error))  # at once: taking the process down can last seconds
                 raise
 
     def _channel_to(self, client: Client, child: Child) -> PipeChannel | SdkChannel:
