@@ -124,8 +124,7 @@ def test_following_the_log(cli, made):
     command = [*TENURE, "log", "--follow", "--json", "--last", "1", "--type", "memory.write_proposed"]
     cli("observe", "zero")
     cli("observe", "one")
-    restore_ctrl_c = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=restore_ctrl_c) as child:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         assert json.loads(child.stdout.readline())["payload"]["value"] == "one"
         cli("observe", "two")
         assert json.loads(child.stdout.readline())["payload"]["value"] == "two"

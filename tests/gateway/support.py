@@ -16,7 +16,6 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 import tenure
-from tenure.api.calls import Calls
 from tests.support import wait_until
 
 HERE = Path(__file__).parent
@@ -75,7 +74,7 @@ def failed(session, name, arguments=None):
 
 
 def calls_in(system, **filters):
-    return Calls(system._journal).list(**filters)
+    return system.calls.list(**filters)
 
 
 def is_gone(pid):

@@ -160,8 +160,6 @@ def test_exit_reasons(system, store, ending, reason, status):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_in_the_middle_of_writing(system, store, number):
     busy = """
-    import signal
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     with tenure.open(store).boot("agent") as run, run.session(scope="s") as s:
         print("up")
         while True:

@@ -66,6 +66,17 @@ class Descriptor(msgspec.Struct, frozen=True):
             raise Invalid(f"{self.name} can't be its own fallback. Use retries, or name another tool.")
         force_setattr(self, "budgets", _several(self.budgets, Budget, "budgets is a list of Budget objects."))
         force_setattr(self, "secrets", _several(self.secrets, str, "secrets is a list of argument names or values."))
+        if self.secrets:
+            self._refuse_misspelt_secrets()
+
+    def _refuse_misspelt_secrets(self) -> None:
+        """A misspelt name would be taken for a secret's value, and the real argument recorded in clear."""
+        from difflib import get_close_matches
+
+        names = sorted(_property_names(self.input_schema))
+        for secret in set(self.secrets) - set(names):
+            if near := secret.isidentifier() and get_close_matches(secret, names, n=1, cutoff=0.85):
+                raise Invalid(f"One of the secrets of {self.name} is nearly the argument {near[0]}. Spell it exactly.")
 
     @property
     def repeatable(self) -> bool:
