@@ -16,16 +16,25 @@ from tenure.basics import crashpoints
 from tenure.basics.files import PathLike
 from tenure.errors import Corrupt, Invalid, TenureError, Unavailable
 from tenure.storage import pool, schema, sqlite_files
-from tenure.storage.interface import Database, EventRow, Head, Place, Reader, Row, Transaction, head_of
+from tenure.storage.interface import Database, EventRow, Head, HeadMoved, Place, Reader, Row, Transaction, head_of
 
 _TYPES = {"KEY": "INTEGER PRIMARY KEY", "TEXT": "TEXT", "BYTES": "BLOB"}
+# It breaks a constraint if the position is taken, or if the event before it isn't the one that we expect.
+_APPEND_AFTER = (
+    "INSERT INTO events VALUES (?1, (SELECT ?2 FROM events WHERE position = ?1 - 1 AND leaf = ?8), ?3, ?4, ?5, ?6, ?7)"
+)
 _APPLICATION_ID = 0x54454E55  # "TENU"
 _SCRUB_WAIT_SECONDS = 2.0
 _LOOK_SECONDS = 0.05  # how often a busy writer checks that its file is still in place
 
 
 class _Session(Transaction):
-    """A connection on loan, inside one transaction."""
+    """A connection on loan, inside one transaction.
+
+    A hopeful one takes the lock only when it must: a lone event is one statement, which commits by itself.
+    """
+
+    _lone: EventRow | None = None
 
     def __init__(self, database: SqliteDatabase, connection: apsw.Connection, *, pooled: bool) -> None:
         self._database = database
@@ -33,23 +42,36 @@ class _Session(Transaction):
         self._cursor = connection.cursor()
         self._pooled = pooled
 
+    def lock(self) -> None:
+        hoped, self.hopeful = self.hopeful and self.head, False
+        self.execute("BEGIN IMMEDIATE")  # law: DU-02
+        self.head = head_of(self)
+        if hoped and hoped != self.head:
+            raise HeadMoved
+        if self._lone:
+            self.append(self._lone)
+
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        if self.hopeful:
+            self.lock()
         try:
             return self._cursor.execute(sql, values).fetchall()
         except (apsw.Error, UnicodeDecodeError) as error:
             raise self._database.explain(error) from error
 
     def execute(self, sql: str, values: Sequence[Any] = ()) -> None:
+        if self.hopeful:
+            self.lock()
         try:
             self._cursor.execute(sql, values)
         except apsw.Error as error:
             raise self._database.explain(error) from error
 
     def append(self, row: EventRow) -> None:
-        try:
-            self._cursor.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-        except apsw.Error as error:
-            raise self._database.explain(error) from error
+        if self.hopeful and self._lone is None:
+            self._lone = row
+        else:
+            self.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     def run_script(self, script: str) -> None:
         self.execute(schema.with_types(script, _TYPES))
@@ -59,7 +81,15 @@ class _Session(Transaction):
         self.run_script(drops + schema.script("projections"))
 
     def commit(self) -> None:
-        self.execute("COMMIT")  # law: DU-11
+        if not (self.hopeful and self._lone):
+            self.execute("COMMIT")  # law: DU-11
+            return
+        try:
+            self._cursor.execute(_APPEND_AFTER, (*self._lone, self.head[2]))
+        except apsw.ConstraintError:
+            raise HeadMoved from None
+        except apsw.Error as error:
+            raise self._database.explain(error) from error
 
     def close(self) -> None:
         reusable = self._pooled
@@ -145,9 +175,11 @@ class SqliteDatabase(Database):
         if time.monotonic() > self._next_look:
             self._stop_if_moved()
         session = _Session(self, self.pool.take(), pooled=True)
+        if expected is not None:
+            session.head, session.hopeful = expected, True
+            return session
         try:
-            session.execute("BEGIN IMMEDIATE")  # law: DU-02
-            session.head = head_of(session)
+            session.lock()
         except BaseException:
             session.close()
             raise
