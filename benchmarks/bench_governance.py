@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,8 +12,9 @@ import tenure
 from benchmarks.bench_writes import QUOTE
 from benchmarks.harness import PAYLOAD, Result, seconds, time_ratio
 
-# It reads the key for every actor, and every key differs, so Cedar is asked about each fact and keyed note.
 CANDIDATE = 'forbid (principal, action, resource) when { context.key like "*.7" };'
+# Every key differs, so with this rule Cedar is asked about each fact and keyed observation.
+UNCACHEABLE = 'forbid (principal, action, resource) when { ["a.7"].contains(context.key) };'
 
 
 def fill(run: tenure.Run, entries: int) -> None:
@@ -40,15 +42,20 @@ def upgrading(run: tenure.Run) -> Callable[[], float]:
     )
 
 
+def simulated(system: tenure.System, work: str, rule: str, **target: float) -> Result:
+    started = time.perf_counter()
+    found = system.policies.simulate(system.policies.check("default") + rule)
+    rate = found.proposals / (time.perf_counter() - started)
+    return Result(work, rate, f"{found.proposals:,} proposals, of which {len(found.changes):,} change", **target)
+
+
 def measure(folder: Path) -> Iterator[Result]:
     with tenure.init(folder / "small.db") as small, tenure.init(folder / "large.db") as large:
         runs = small.boot("bench"), large.boot("bench")
         fill(runs[0], 1000)
         fill(runs[1], 100_000)
-        candidate, found = large.policies.check("default") + CANDIDATE, []
-        took = seconds(lambda: found.append(large.policies.simulate(candidate)))
-        detail = f"{found[0].proposals:,} proposals, of which {len(found[0].changes):,} change"
-        yield Result("Proposals simulated a second", found[0].proposals / took, detail, at_least=5000)
+        yield simulated(large, "Proposals simulated a second", CANDIDATE, at_least=5000)
+        yield simulated(large, "The same, where a rule needs each whole key", UNCACHEABLE)
         yield time_ratio(
             "Upgrade at 100,000 entries, against 1,000", upgrading(runs[1]), upgrading(runs[0]), at_most=1.2
         )

@@ -125,6 +125,16 @@ def test_rules_see_each_attribute_and_no_answer_is_reused_wrongly(run, s, condit
         refused("denied", marked.remember, '"; permit', 1, provenance=dict(QUOTE, source="web"), confidence=0.3)
 
 
+@only_sqlite
+def test_keys_that_share_an_answer_are_those_that_cedar_treats_alike(run, s):
+    rule = r'forbid (principal, action, resource) when { context.key like "[a]?\**.é" };'
+    run.policies.adopt(ALLOW_ALL + rule, actor=HUMAN)
+    for key in ("ax*.é", "[a]?x.é", "[A]?*.é", "[a]?*.é\n"):
+        assert s.observe(1, key=key)
+        refused("denied", s.observe, 1, key="[a]?*\n.é")
+        refused("denied", s.observe, 1, key="[a]?*.é")
+
+
 def test_a_review_rule_alone_permits_nothing(run, s):
     run.policies.adopt("@review " + ALLOW_ALL, actor=HUMAN)
     assert refused("denied", s.observe, "x").rule_hits == ("no-permit",)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import re
 from collections.abc import Iterator
@@ -16,6 +17,9 @@ from tenure.policy.question import CONTEXT_FIELDS, Question
 
 SETTLING_RULES = ("majority", "confidence", "trust")
 
+KEY_LIKE = "key like "
+
+_KEY = {".": {"left": {"Var": "context"}, "attr": "key"}}
 _TOKEN = re.compile(r'//[^\n]*|"(?:\\.|[^"\\])*"|\??\w+|::|&&|\|\||[=!<>]=|\S', re.DOTALL)
 
 
@@ -52,7 +56,10 @@ class CedarPolicy:
         return sorted((self.rules[name] for name in answer.reasons), key=lambda rule: rule.id), sorted(answer.errors)
 
     def fields_read(self, actor_kind: str, action: str) -> set[str]:
-        """The fields on which the answer can depend, for this kind of actor and this action."""
+        """The fields on which the answer can depend, for this kind of actor and this action.
+
+        Where a rule only matches the key against a pattern, that is `KEY_LIKE` and the pattern, as a glob.
+        """
         fields: set[str] = set()
         for tree in self._trees.values():
             if _may_apply(tree, actor_kind.capitalize(), action):
@@ -110,7 +117,11 @@ def _fields_in(node: Any) -> Iterator[str]:
         for child in node:
             yield from _fields_in(child)
     elif isinstance(node, dict):
-        if node.get("left") == {"Var": "context"} and isinstance(node.get("attr"), str):
+        if node.get("left") == _KEY and "pattern" in node:
+            yield KEY_LIKE + "".join(
+                "*" if part == "Wildcard" else glob.escape(part["Literal"]) for part in node["pattern"]
+            )
+        elif node.get("left") == {"Var": "context"} and isinstance(node.get("attr"), str):
             yield from CONTEXT_FIELDS & {node["attr"]}
         elif node.get("left") == {"Var": "principal"} and set(node) == {"left", "entity_type"}:
             return  # `principal is …` reads only the kind of actor

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from fnmatch import fnmatchcase
 from operator import attrgetter
 
 import msgspec
 
-from tenure.policy.cedar_policy import compiled
+from tenure.policy.cedar_policy import KEY_LIKE, compiled
 from tenure.policy.presets import MAIN
 from tenure.policy.question import Question
 
@@ -90,8 +91,17 @@ class Bench:
         known = self._fields.get((kind, action))
         if known is None:
             fields = set().union(*(compiled(policy.text).fields_read(kind, action) for policy in self._policies))
-            known = self._fields[kind, action] = (fields, attrgetter("action", *sorted(fields)))
+            known = self._fields[kind, action] = (fields, _gist_by(fields))
         return known
+
+
+def _gist_by(fields: set[str]) -> Callable[[Question], object]:
+    """What of a question the answer depends on. Keys that match the same patterns share one answer."""
+    patterns = [each.removeprefix(KEY_LIKE) for each in fields if each.startswith(KEY_LIKE)]
+    plain = attrgetter("action", *sorted(each for each in fields if not each.startswith(KEY_LIKE)))
+    if not patterns:
+        return plain
+    return lambda question: (plain(question), *[fnmatchcase(question.key, pattern) for pattern in patterns])
 
 
 def _ask(policy: Policy, question: Question, lifted: Collection[str]) -> Verdict:
