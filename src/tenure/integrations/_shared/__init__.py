@@ -1,0 +1,31 @@
+"""What the integrations have in common. It imports no framework, and none of it is public.
+
+- `Conversation`: a session by name, whose open handle is shared within the process.
+- `MEMORY_TOOLS`: the memory tools for a model.
+- `ToolGate`: puts a call that a framework runs itself through the capability bus.
+- `needs_extra`: the error for a framework that isn't installed.
+"""
+
+from tenure.integrations._shared.conversations import DEFAULT_ACTOR, Conversation
+from tenure.integrations._shared.extras import needs_extra
+from tenure.integrations._shared.gating import GatedCall, ToolGate, ToolOptions
+from tenure.integrations._shared.memory_tools import MEMORY_TOOLS, MemoryTool, chosen_tools, is_memory_tool
+from tenure.integrations._shared.refusals import REFUSALS, is_refusal, refusal_text
+from tenure.integrations._shared.storable import storable
+
+__all__ = [
+    "DEFAULT_ACTOR",
+    "MEMORY_TOOLS",
+    "REFUSALS",
+    "Conversation",
+    "GatedCall",
+    "MemoryTool",
+    "ToolGate",
+    "ToolOptions",
+    "chosen_tools",
+    "is_memory_tool",
+    "is_refusal",
+    "needs_extra",
+    "refusal_text",
+    "storable",
+]

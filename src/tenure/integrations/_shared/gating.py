@@ -1,0 +1,207 @@
+"""Puts a tool call that a framework runs itself through the capability bus."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypedDict
+from weakref import WeakKeyDictionary
+
+import tenure
+from tenure.basics.names import brief
+from tenure.calls.pending import PendingCall
+from tenure.capabilities import Budget, Descriptor, ToolFailed
+from tenure.capabilities.context import CallContext, running_call
+from tenure.capabilities.descriptor import digest
+from tenure.capabilities.redaction import Redactor
+from tenure.integrations._shared.conversations import Conversation
+from tenure.integrations._shared.storable import storable
+from tenure.ledger import values
+
+
+class ToolOptions(TypedDict, total=False):
+    """What a user may declare of a tool. Timeouts, retries and fallbacks stay with the framework that runs it."""
+
+    read_only: bool
+    idempotent: bool
+    destructive: bool
+    trusted: bool
+    pinned: bool
+    secrets: Sequence[str]
+    budgets: Sequence[Budget]
+    cost: float
+
+
+class GatedCall:
+    """A call that the gate let through. If `replayed`, hand on `result` and don't run the tool.
+
+    Else run it, and then call `finish` or `fail`, once.
+    """
+
+    def __init__(self, pending: PendingCall, key: str | None) -> None:
+        self._pending = pending
+        self._key = key
+        self.id, self.replayed, self.result = pending.id, pending.replayed, pending.result
+
+    def finish(self, result: Any) -> None:
+        """Records `storable(result)`. Raises `CallFailed`, with `acted`, if that is past the store's limits."""
+        self._pending.finish(storable(result))
+
+    def fail(self, error: BaseException | str) -> tenure.CallFailed:
+        """Records the failure. The `status` of what it returns is `unknown` if the tool may have acted."""
+        return self._pending.fail(error)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """In the block, `tenure.capabilities.current_call()` gives this call."""
+        token = running_call.set(CallContext(self.id, self._key or self.id, self._pending.attempts))
+        try:
+            yield
+        finally:
+            running_call.reset(token)
+
+
+class ToolGate:
+    """One framework's way to the bus. `options` has what the user declared of each tool, by its name.
+
+    Every call takes a `step`: any storable value that is the same when the call is a rerun, and differs when the
+    model means a new one. A call of the same session, tool, arguments and step gets its recorded result. A model
+    makes fresh call ids after a crash, so those won't do. What does is the number of answers to the same tool and
+    arguments in the stored conversation, hidden ones included, and those for which `is_refusal` holds left out.
+    With `step=None`, the call is never taken for a rerun.
+
+    A call that doesn't go through raises one of `REFUSALS`; give the model its `refusal_text`. `NeedsReview` has
+    the `proposal_id`, which is empty for a pinned tool that changed. Let any other error reach the application.
+    """
+
+    def __init__(self, provider: str, options: Mapping[str, ToolOptions] | None = None) -> None:
+        self.provider = provider
+        self.options = dict(options or {})
+        for name, given in self.options.items():
+            known = ", ".join(ToolOptions.__annotations__)
+            if not isinstance(given, Mapping):
+                raise tenure.Invalid(f"The options of {brief(name)} are a dict with any of {known}.")
+            if unknown := set(given) - set(ToolOptions.__annotations__):
+                raise tenure.Invalid(f"The tool {brief(name)} has no option {brief(min(unknown))}. They are {known}.")
+            self.describe(name)
+
+    def describe(
+        self, name: str, description: str | None = "", input_schema: dict[str, Any] | None = None, **hints: Any
+    ) -> Descriptor:
+        """The descriptor of a tool. `hints` are fields that the framework knows; the user's options overrule them.
+
+        Arguments that don't fit `input_schema`, a JSON Schema, are refused as `Invalid`.
+        """
+        fields: dict[str, Any] = {**hints, **self.options.get(name, {})}
+        return Descriptor(name, description or "", self.provider, input_schema, **fields)
+
+    def begin(
+        self, conversation: Conversation, descriptor: Descriptor, arguments: Mapping[str, Any], *, step: Any
+    ) -> GatedCall:
+        """The first half of `call`, for a framework with separate hooks before and after a tool."""
+        kept = storable(dict(arguments))
+        key = None if step is None else _key_of(conversation, descriptor, kept, step)
+        declared = _declarations_of(conversation.run).setdefault(descriptor.name, _Declaration())
+
+        def begin(session: tenure.Session) -> PendingCall:
+            with declared.lock:  # two agents may have different tools of one name
+                if declared.descriptor != descriptor:
+                    conversation.run.capabilities.declare(descriptor)
+                    declared.descriptor = descriptor
+                return session.begin_call(descriptor.name, kept, idempotency_key=key)
+
+        return GatedCall(conversation.write(begin), key)
+
+    async def abegin(
+        self, conversation: Conversation, descriptor: Descriptor, arguments: Mapping[str, Any], *, step: Any
+    ) -> GatedCall:
+        """`begin`, on a worker thread. If the task is cancelled meanwhile, the call is ended as one that never ran."""
+        beginning = asyncio.ensure_future(asyncio.to_thread(self.begin, conversation, descriptor, arguments, step=step))
+        try:
+            return await asyncio.shield(beginning)
+        except asyncio.CancelledError:
+            with suppress(tenure.TenureError):
+                if not (call := await beginning).replayed:
+                    await asyncio.to_thread(call.fail, ToolFailed("It was cancelled before it started."))
+            raise
+
+    def call(
+        self,
+        conversation: Conversation,
+        descriptor: Descriptor,
+        arguments: Mapping[str, Any],
+        tool: Callable[[], Any],
+        *,
+        step: Any,
+    ) -> Any:
+        """Runs `tool()` between the call's two commits. Returns its own result, or for a rerun the recorded one.
+
+        What the tool raises is recorded and raised again, except that a doubtful outcome is a `CallFailed`.
+        """
+        call = self.begin(conversation, descriptor, arguments, step=step)
+        if call.replayed:
+            return call.result
+        try:
+            with call.running():
+                result = tool()
+        except BaseException as error:
+            _raise_if_doubtful(call.fail(error), error)
+            raise
+        call.finish(result)
+        return result
+
+    async def acall(
+        self,
+        conversation: Conversation,
+        descriptor: Descriptor,
+        arguments: Mapping[str, Any],
+        tool: Callable[[], Awaitable[Any]],
+        *,
+        step: Any,
+    ) -> Any:
+        """`call`, with the commits on worker threads. A cancelled tool that isn't read-only has an unknown outcome."""
+        call = await self.abegin(conversation, descriptor, arguments, step=step)
+        if call.replayed:
+            return call.result
+        try:
+            with call.running():
+                result = await tool()
+        except BaseException as error:
+            _raise_if_doubtful(await asyncio.shield(asyncio.to_thread(call.fail, error)), error)
+            raise
+        await asyncio.shield(asyncio.to_thread(call.finish, result))
+        return result
+
+
+def _raise_if_doubtful(failure: tenure.CallFailed, error: BaseException) -> None:
+    if failure.status == "unknown" and isinstance(error, Exception):
+        raise failure from error
+
+
+def _key_of(conversation: Conversation, descriptor: Descriptor, arguments: dict[str, Any], step: Any) -> str:
+    """Secrets are masked first, as a short one could be guessed from its hash."""
+    if descriptor.secrets:
+        arguments = Redactor(descriptor.secrets, descriptor.secret_arguments, arguments)(arguments)
+    return digest(values.tag([conversation.id, arguments, step]))[:32]
+
+
+class _Declaration:
+    """What a run was last told of one tool's name. Telling it again would cost a commit."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.descriptor: Descriptor | None = None
+
+
+_declarations: WeakKeyDictionary[tenure.Run, dict[str, _Declaration]] = WeakKeyDictionary()
+
+
+def _declarations_of(run: tenure.Run) -> dict[str, _Declaration]:
+    return _declarations.setdefault(run, {})
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_declarations.clear)
