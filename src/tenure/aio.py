@@ -20,6 +20,8 @@ from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 import tenure
+from tenure.api import working_state
+from tenure.basics.names import Scope
 from tenure.calls import pending, running
 from tenure.journal.search import EventFilters
 
@@ -111,6 +113,18 @@ class Memory(_Twin[tenure.Memory]):
     context = _threaded(tenure.Memory.context)
 
 
+class State(_Twin[working_state.State]):
+    get = _threaded(working_state.State.get)
+    list = _threaded(working_state.State.list)
+
+
+class SessionState(_Twin[working_state.SessionState]):
+    get = _threaded(working_state.SessionState.get)
+    list = _threaded(working_state.SessionState.list)
+    put = _threaded(working_state.SessionState.put)
+    delete = _threaded(working_state.SessionState.delete)
+
+
 class PendingCall(_Closing[pending.PendingCall]):
     id = property(lambda self: self.sync.id)
     replayed = property(lambda self: self.sync.replayed)
@@ -126,9 +140,11 @@ class Session(_Closing[tenure.Session]):
         super().__init__(sync)
         self.id, self.scope, self.actor, self.trace_id = sync.id, sync.scope, sync.actor, sync.trace_id
         self.memory = Memory(sync.memory)
+        self.state = SessionState(sync.state)
 
     message = _threaded(tenure.Session.message)
     record = _threaded(tenure.Session.record)
+    usage = _threaded(tenure.Session.usage)
     observe = _threaded(tenure.Session.observe)
     remember = _threaded(tenure.Session.remember)
     decide = _threaded(tenure.Session.decide)
@@ -156,8 +172,8 @@ class Session(_Closing[tenure.Session]):
     begin_call = _opener(tenure.Session.begin_call, PendingCall)
 
     @asynccontextmanager
-    async def batch(self) -> AsyncIterator[Self]:
-        async with _entered(self.sync.batch()):
+    async def batch(self, *, after: int | None = None) -> AsyncIterator[Self]:
+        async with _entered(self.sync.batch(after=after)):
             yield self
 
     @asynccontextmanager
@@ -225,6 +241,7 @@ class System(_Closing[tenure.System]):
     scopes = _threaded(tenure.System.scopes)
     sessions = _threaded(tenure.System.sessions)
     events = _listed(tenure.System.events)
+    payloads = _threaded(tenure.System.payloads)
     record = _threaded(tenure.System.record)
     why = _threaded(tenure.System.why)
     impact = _threaded(tenure.System.impact)
@@ -235,6 +252,9 @@ class System(_Closing[tenure.System]):
     export = _threaded(tenure.System.export)
     backup = _threaded(tenure.System.backup)
     close = _threaded(tenure.System.close)
+
+    def state(self, scope: Scope) -> State:
+        return State(self.sync.state(scope))
 
     async def follow(self, after: int = 0, **filters: Unpack[EventFilters]) -> AsyncIterator[tenure.Event]:
         stop = threading.Event()

@@ -6,11 +6,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeAlias, TypeVar
 
 import msgspec
 
+from tenure.api.usage import usage_payload
+from tenure.api.working_state import Change, SessionState
 from tenure.basics import times
 from tenure.basics.identity import new_id, new_span_id, new_trace_id
 from tenure.basics.names import Scope, check_actor, check_name, parse_scope, scope_text, scope_texts
@@ -24,7 +27,7 @@ from tenure.gate.batch import Batch
 from tenure.gate.enact import Outcome, Write, enact
 from tenure.gate.ruling import judge
 from tenure.journal.events import Event
-from tenure.journal.search import Events, Search
+from tenure.journal.search import Events, Search, check_count
 from tenure.journal.view import Commit, View
 from tenure.ledger import types, values
 from tenure.ledger.envelope import Envelope, seal_body
@@ -97,6 +100,7 @@ class Session:
         self.id, self.actor, self.trace_id = self._opening.session_id, self._opening.actor, trace_id
         self.scope = parse_scope(self._scope)
         self.memory = Memory(life.journal, tuple(dict.fromkeys((self._scope, *self._reads))), draft=self._draft)
+        self.state = SessionState(life.journal, self._scope, self._change)
         self._nested = False
         self._unerased: tuple[Author | None, int] = (None, 0)  # an author, and a position at which it was whole
         if isinstance(parent, Session):
@@ -112,18 +116,45 @@ class Session:
         span = self._flow().span
         return span[0] if span else self._opening.span_id
 
-    def message(self, role: str, content: Any, *, relayed: bool = False) -> Event:
+    def message(self, role: str, content: Any, *, relayed: bool = False, details: Any = None) -> Event:
         """Records one message of the conversation.
 
         A `user` message is evidence for an agent's facts, so it must be input at the application's outer edge.
         Pass `relayed=True` for text that only wears that role. In a nested session, none is evidence.
+        `details` is whatever else a framework keeps with the message, and is never evidence.
         """
         payload = {"role": check_name(role, "role", self._limits), "content": content}
+        if details is not None:
+            payload["details"] = details
         return self._emit(types.MESSAGE, payload, evidence=role == "user" and not relayed and not self._nested)
 
     def record(self, event_type: str, payload: Any = None) -> Event:
         """Records an event of the application's own. Its type can't be erased, so put names in the payload."""
         return self._emit(types.check_own_type(event_type), payload)
+
+    def usage(
+        self,
+        model: str,
+        *,
+        provider: str | None = None,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        cached_tokens: int = 0,
+        reasoning_tokens: int = 0,
+        latency: float | None = None,
+        error: str | None = None,
+    ) -> Event:
+        """Records one call to a model. `latency` is in seconds, and `error` is the name of an error's class.
+
+        Cached tokens are a part of the input, and reasoning tokens a part of the output.
+        """
+        tokens = {
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+            "cached_tokens": cached_tokens,
+            "reasoning_tokens": reasoning_tokens,
+        }
+        return self._emit(types.MODEL_CALLED, usage_payload(self._limits, model, provider, tokens, latency, error))
 
     def observe(
         self,
@@ -202,12 +233,19 @@ class Session:
         return search.events(0, None, last)
 
     @contextmanager
-    def batch(self) -> Iterator[Self]:
-        """Makes this thread's or task's writes in the block one commit. A batch within a batch joins it."""
-        if self._batch() is not None:
+    def batch(self, *, after: int | None = None) -> Iterator[Self]:
+        """Makes this thread's or task's writes in the block one commit. A batch within a batch joins it.
+
+        With `after`, it is a `Conflict` if the session has a message or an event of the application's past that
+        position: somebody else has gone on with the conversation.
+        """
+        outer = self._batch()
+        batch = outer or Batch(self._life.journal, self._commit)
+        if after is not None:
+            batch.add_change(partial(sessions.require_quiet, after=check_count(after, "after")), first=True)
+        if outer is not None:
             yield self
             return
-        batch = Batch(self._life.journal, self._commit)
         try:
             with self._within(batch=batch):
                 yield self
@@ -333,6 +371,12 @@ class Session:
         if batch is not None:
             batch.add_event(event, body, evidence)
         return event
+
+    def _change(self, change: Change) -> None:
+        if (batch := self._batch()) is None:
+            self._commit(change)
+        else:
+            batch.add_change(change)
 
     def _write(self, zone: str, fields: dict[str, Any], because: Sources = ()) -> Record:
         fields = {name: given for name, given in fields.items() if given is not None or name == "value"}

@@ -14,6 +14,7 @@ from typing import BinaryIO, Self, Unpack
 from tenure.api.calls import Calls, Capabilities
 from tenure.api.run import Run
 from tenure.api.status import Status, status_of
+from tenure.api.working_state import State
 from tenure.audit import backup, export, proofs, rebuild, verify
 from tenure.audit.verify import Progress, Report
 from tenure.basics.files import PathLike, replacing
@@ -24,7 +25,7 @@ from tenure.governance import erasure, proposals, retention
 from tenure.governance.policies import Policies
 from tenure.governance.proposals import ProposalInfo
 from tenure.governance.schema import Schema
-from tenure.journal.events import Event
+from tenure.journal.events import Event, Payload
 from tenure.journal.journal import Journal, restartable
 from tenure.journal.search import EventFilters, Events, Search
 from tenure.ledger.notes import Checkpoint
@@ -96,10 +97,32 @@ class System:
         return list_sessions(self._journal.database, "c.name = ?", (scope_text(scope),))
 
     def events(
-        self, after: int = 0, *, limit: int | None = None, last: int | None = None, **filters: Unpack[EventFilters]
+        self,
+        after: int = 0,
+        *,
+        before: int | None = None,
+        limit: int | None = None,
+        last: int | None = None,
+        **filters: Unpack[EventFilters],
     ) -> Events:
-        """The events past position `after` that match every filter: all, the first `limit`, or the `last` few."""
-        return Search(self._journal.database, filters).events(after, limit, last)
+        """The events between two positions that match every filter: all, the first `limit`, or the `last` few."""
+        return Search(self._journal.database, filters).events(after, limit, last, before)
+
+    def payloads(
+        self,
+        after: int = 0,
+        *,
+        before: int | None = None,
+        limit: int | None = None,
+        last: int | None = None,
+        **filters: Unpack[EventFilters],
+    ) -> list[Payload]:
+        """As `events`, and several times quicker: just (position, event type, payload), of those not erased."""
+        return Search(self._journal.database, filters).payloads(after, limit, last, before)
+
+    def state(self, scope: Scope) -> State:
+        """A scope's working state, to read."""
+        return State(self._journal, scope_text(scope))
 
     def follow(
         self, after: int = 0, *, stop: threading.Event | None = None, **filters: Unpack[EventFilters]

@@ -39,6 +39,12 @@ class _WriteStep(msgspec.Struct):
     record: Record | None  # None if it was refused or held
 
 
+class _ChangeStep(msgspec.Struct):
+    """What is decided only under the lock, and has no result."""
+
+    change: Callable[[Commit, Author], None]
+
+
 class _Clash(Exception):
     """A write that passed at its call doesn't pass now, or would come to another record."""
 
@@ -51,7 +57,7 @@ class Batch:
     def __init__(self, journal: Journal, committer: Committer) -> None:
         self._journal = journal
         self._commit = committer
-        self._steps: list[_EventStep | _WriteStep] = []
+        self._steps: list[_EventStep | _WriteStep | _ChangeStep] = []
         self._draft: Draft | None = None
         self._lock = threading.RLock()  # tasks of one batch may run on several threads
         self.open = True
@@ -61,6 +67,11 @@ class Batch:
         with self._lock:
             self._check_open()
             self._steps.append(_EventStep(event, body, evidence))
+
+    def add_change(self, change: Callable[[Commit, Author], None], *, first: bool = False) -> None:
+        with self._lock:
+            self._check_open()
+            self._steps.insert(0 if first else len(self._steps), _ChangeStep(change))
 
     def cite(self, author: Author, cited: object) -> object:
         """Stands in for an event of this batch, which has no position yet."""
@@ -107,7 +118,7 @@ class Batch:
         except _Clash as clash:
             raise self._settle(clash) from None
         except TenureError as error:
-            if error.code in ("not_found", "invalid"):  # such as a cited record that was erased meanwhile
+            if error.code in ("not_found", "invalid", "conflict"):  # such as a cited record that was erased meanwhile
                 self.drop()
             raise
         ts = to_datetime(now)
@@ -115,7 +126,7 @@ class Batch:
             if isinstance(step, _EventStep):
                 force_setattr(step.event, "position", result)
                 force_setattr(step.event, "ts", ts)
-            elif step.record is not None:
+            elif isinstance(step, _WriteStep) and step.record is not None:
                 for field in Record.__struct_fields__:
                     force_setattr(step.record, field, getattr(result, field))
 
@@ -142,6 +153,9 @@ class Batch:
                 if step.pending:
                     step.pending.position = position
                 results.append(position)
+            elif isinstance(step, _ChangeStep):
+                step.change(commit, author)
+                results.append(None)
             else:
                 ruling = step.ruling if step.record is None else self._judge_again(commit, author, step, step.record)
                 results.append(enact(commit, author, step.write, ruling))

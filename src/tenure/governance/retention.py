@@ -19,7 +19,7 @@ from tenure.journal.journal import Journal, restartable
 from tenure.journal.search import pages, position_at
 from tenure.journal.view import Commit, View
 from tenure.ledger import types
-from tenure.ledger.envelope import decode_envelope
+from tenure.ledger.envelope import Envelope, decode_envelope
 from tenure.memory.proposal import OBSERVATION
 from tenure.policy.verdict import ALLOW
 from tenure.projections.sessions import scope_name
@@ -29,6 +29,7 @@ from tenure.runs.life import Life
 KINDS = {
     "transcripts": "messages, spans, tool calls and their results, and lines imported from the prototype",
     "events": "the application's own events",
+    "state": "working state, such as a framework's checkpoints and store items",
     "observations": "observations",
     "refusals": "proposals that were blocked, rejected or ended",
 }
@@ -160,6 +161,14 @@ class _Reachable:
         return not all(self._allowed.values())
 
 
+def _kind_of(envelope: Envelope) -> str | None:
+    if envelope.type in _TRANSCRIPT_TYPES or envelope.call is not None:
+        return "transcripts"
+    if envelope.type in (types.STATE_PUT, types.STATE_DELETED):
+        return "state"
+    return None if types.is_reserved(envelope.type) else "events"
+
+
 def _due(view: View, rule: RetentionRule, cutoff: int, scopes: _Reachable) -> Target:
     target = Target()
     if rule.kind == "refusals":  # a proposal can be rejected long after it was made, so all are looked at
@@ -177,11 +186,7 @@ def _due(view: View, rule: RetentionRule, cutoff: int, scopes: _Reachable) -> Ta
             if rule.kind == "observations":
                 if envelope.zone == OBSERVATION and envelope.record:
                     target.records.add(envelope.record)
-            elif (
-                (envelope.type in _TRANSCRIPT_TYPES or envelope.call is not None)
-                if rule.kind == "transcripts"
-                else not types.is_reserved(envelope.type)
-            ):
+            elif _kind_of(envelope) == rule.kind:
                 target.positions.add(envelope.position)
     if target.records:  # one that was observed again is as old as its last time
         where, kind = " AND type = ?", (types.WRITE_COMMITTED,)

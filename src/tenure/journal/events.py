@@ -16,6 +16,7 @@ from tenure.ledger.envelope import Envelope, decode_envelope, open_body, plain_p
 from tenure.storage.interface import Reader, query_in
 
 Stored: TypeAlias = tuple[Envelope, bytes | None]
+Payload: TypeAlias = tuple[int, str, Any]  # position, event type, payload
 
 
 class Event(msgspec.Struct, frozen=True, gc=False):
@@ -58,6 +59,17 @@ def decode_rows(rows: Sequence[Sequence[Any]]) -> list[Stored]:
         except msgspec.MsgspecError as error:
             raise damaged(position, error) from None
     return stored
+
+
+def payloads_of(rows: Sequence[Sequence[Any]]) -> list[Payload]:
+    """Reads rows of (position, type, body)."""
+    found, position = [], 0
+    try:
+        for position, kind, body in rows:
+            found.append((position, kind, open_body(body).payload))
+    except (msgspec.MsgspecError, Invalid) as error:
+        raise damaged(position, error) from None
+    return found
 
 
 def events_at(reader: Reader, positions: Sequence[int]) -> list[Event]:

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, overload
 from tenure.basics import times
 from tenure.basics.names import Scope, brief, check_actor, check_name, scope_text
 from tenure.errors import Invalid, NotFound
-from tenure.journal.events import Event, Stored, decode_rows, named
+from tenure.journal.events import Event, Payload, Stored, decode_rows, named, payloads_of
 from tenure.ledger import types
 from tenure.storage.interface import EVENT_COLUMNS, Database, Reader, Row, head_of
 
@@ -95,6 +95,17 @@ def type_clause(event_type: str | Sequence[str]) -> tuple[str, list[str]]:
     return f" AND ({' OR '.join(terms) or '1 = 0'})", values
 
 
+def _checked_end(after: int, limit: int | None, last: int | None, before: int | None) -> int:
+    """Checks a range's arguments, and returns the last position in it."""
+    for name, given in (("limit", limit), ("last", last), ("before", before)):
+        if given is not None:
+            check_count(given, name)
+    check_count(after, "after")
+    if limit is not None and last is not None:
+        raise Invalid("Give limit (the first few) or last (the last few), not both.")
+    return 2**62 if before is None else before - 1
+
+
 class Search:
     def __init__(self, database: Database, filters: EventFilters, *, session: int | None = None) -> None:
         if unknown := set(filters) - set(EventFilters.__annotations__):
@@ -124,18 +135,32 @@ class Search:
                 events = [event for event in events if getattr(event, name) == wanted]
             yield from events
 
-    def events(self, after: int, limit: int | None, last: int | None) -> Events:
-        check_count(after, "after")
-        if limit is not None and last is not None:
-            raise Invalid("Give limit (the first few) or last (the last few), not both.")
+    def events(self, after: int, limit: int | None, last: int | None, before: int | None = None) -> Events:
+        through = _checked_end(after, limit, last, before)
         if last is not None:
-            newest = self.between(after, 2**62, backwards=True, first=check_count(last, "last"))
-            return Events(list(islice(newest, last))[::-1])
+            return Events(list(islice(self.between(after, through, backwards=True, first=last), last))[::-1])
         if limit is not None:
-            return Events(list(islice(self.between(after, 2**62, first=check_count(limit, "limit")), limit)))
-        through = head_of(self._database)[0]
+            return Events(list(islice(self.between(after, through, first=limit), limit)))
+        through = min(through, head_of(self._database)[0])
         start = list(islice(self.between(after, through), _PAGE_ROWS + 1))
         return Events(start, (self, through) if len(start) > _PAGE_ROWS else None)
+
+    def payloads(self, after: int, limit: int | None, last: int | None, before: int | None) -> list[Payload]:
+        """One statement, and no envelope is read."""
+        if self._wanted or self._filters.get("run_id"):
+            events = self.events(after, limit, last, before)
+            return [(event.position, event.event_type, event.payload) for event in events if not event.erased]
+        count = limit if last is None else last
+        rows = self._database.query(
+            "SELECT position, type, body FROM events WHERE position > ? AND position <= ? AND body IS NOT NULL"
+            f"{self._where} ORDER BY position{'' if last is None else ' DESC'} LIMIT ?",
+            (
+                *self._narrowed(after, _checked_end(after, limit, last, before)),
+                *self._values,
+                2**62 if count is None else count,
+            ),
+        )
+        return payloads_of(rows if last is None else rows[::-1])
 
     def follow(self, after: int, stop: Any = None) -> Iterator[Event]:
         """Positions have no gaps and commit in order, so reading up to the head misses nothing."""

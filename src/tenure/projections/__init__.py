@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from tenure.ledger import types
 from tenure.ledger.envelope import Envelope
-from tenure.projections import calls, erasures, proposals, records, runs, sessions, state
+from tenure.projections import calls, erasures, items, proposals, records, runs, sessions, state
 from tenure.storage.interface import Tables
 
 Projector: TypeAlias = Callable[[Tables, Envelope, Any], None]
@@ -30,6 +30,8 @@ PROJECTORS: dict[str, tuple[Projector, ...]] = {
     types.SESSION_STARTED: (sessions.started,),
     types.SESSION_RESUMED: (sessions.resumed,),
     types.SESSION_ENDED: (sessions.ended, runs.acted),
+    types.STATE_PUT: (items.put,),
+    types.STATE_DELETED: (items.deleted,),
     types.WRITE_COMMITTED: (records.committed,),
     types.WRITE_HELD: (proposals.held,),
     types.WRITE_BLOCKED: (proposals.blocked,),
@@ -44,7 +46,7 @@ PROJECTORS: dict[str, tuple[Projector, ...]] = {
     types.OVERRIDE_GRANTED: (proposals.override_granted,),
     types.OVERRIDE_REVOKED: (proposals.override_revoked,),
     types.SCHEMA_UPGRADED: (state.upgraded,),
-    types.ERASED: (erasures.erased, calls.erased),
+    types.ERASED: (erasures.erased, calls.erased, items.erased),
     types.RETENTION_ADOPTED: (state.retention_adopted,),
     types.RETENTION_DROPPED: (state.retention_dropped,),
     types.CAPABILITY_REGISTERED: (calls.registered,),

@@ -7,7 +7,7 @@ import re
 import msgspec
 
 from tenure.basics.names import brief
-from tenure.errors import Invalid, NotFound
+from tenure.errors import Conflict, Invalid, NotFound
 from tenure.gate.author import Author
 from tenure.journal.view import Commit
 from tenure.ledger import types
@@ -84,3 +84,13 @@ def open_session(
 
 def was_erased(commit: Commit, author: Author) -> bool:
     return not commit.reader.query("SELECT 1 FROM sessions WHERE ref = ? AND name IS NOT NULL", (author.session,))
+
+
+def require_quiet(commit: Commit, author: Author, *, after: int) -> None:
+    """That the conversation has not gone on past a position."""
+    since = commit.reader.query(
+        "SELECT DISTINCT type FROM events WHERE session = ? AND position > ? AND body IS NOT NULL",
+        (author.session, after),
+    )
+    if any(kind == types.MESSAGE or not types.is_reserved(kind) for (kind,) in since):
+        raise Conflict(f"The session has gone on since position {after}. Read it again, then repeat the batch.")

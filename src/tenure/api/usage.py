@@ -1,0 +1,25 @@
+"""What one call to a model used, as it is recorded."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tenure.basics.limits import Limits
+from tenure.basics.names import brief, check_name
+from tenure.errors import Invalid
+from tenure.journal.search import check_count
+
+
+def usage_payload(
+    limits: Limits, model: str, provider: str | None, tokens: dict[str, int], latency: float | None, error: str | None
+) -> dict[str, Any]:
+    if latency is not None and not (isinstance(latency, int | float) and 0 <= latency < math.inf):
+        raise Invalid(f"latency is a number of seconds from 0 up, not {brief(latency)}.")
+    return {
+        "model": check_name(model, "model", limits),
+        "provider": None if provider is None else check_name(provider, "provider", limits),
+        **{name: check_count(count, name) for name, count in tokens.items()},
+        "latency_ms": None if latency is None else round(latency * 1000, 3),
+        "error": None if error is None else check_name(error, "error's class", limits),
+    }
