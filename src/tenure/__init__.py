@@ -5,6 +5,7 @@ from tenure.api.opening import init, open
 from tenure.api.run import Run
 from tenure.api.session import Session
 from tenure.api.system import System
+from tenure.audit.signing import Signed
 from tenure.basics.limits import Limits
 from tenure.calls.settling import Resolution
 from tenure.errors import (
@@ -47,6 +48,7 @@ __all__ = [
     "Run",
     "RunEnded",
     "Session",
+    "Signed",
     "System",
     "TenureError",
     "Unavailable",

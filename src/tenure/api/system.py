@@ -15,7 +15,7 @@ from tenure.api.calls import Calls, Capabilities
 from tenure.api.run import Run
 from tenure.api.status import Status, status_of
 from tenure.api.working_state import State
-from tenure.audit import backup, export, proofs, rebuild, verify
+from tenure.audit import backup, export, proofs, rebuild, signing, verify
 from tenure.audit.verify import Progress, Report
 from tenure.basics.files import PathLike, replacing
 from tenure.basics.names import Scope, check_name, parse_scope, scope_text, scope_texts
@@ -198,6 +198,12 @@ class System:
         """The ledger's size and root, signed if the key is at hand. Keep it where the store's writers can't."""
         with self._journal.view() as view:
             return proofs.checkpoint_of(view)
+
+    @restartable
+    def sign(self, document: object, *, purpose: str) -> signing.Signed:
+        """Signs a value with the system's key. The signature is good for `purpose` alone; `Signed.check` checks it."""
+        with self._journal.view() as view:
+            return signing.sign(signing.required_signer(view.state), document, purpose)
 
     @restartable
     def verify(
