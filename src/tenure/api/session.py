@@ -367,6 +367,8 @@ class Session:
             opening.persona,
             opening.on_behalf_of,
             values.untag(plain) if values.TAG_BYTES in body else plain,
+            False,
+            evidence,
         )
         if batch is not None:
             batch.add_event(event, body, evidence)

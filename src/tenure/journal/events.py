@@ -23,6 +23,7 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     """Something that happened. Once erased, its payload is `None`, and so is each name that went with it.
 
     Inside a batch, `position` is 0 and `ts` is provisional; both are filled in when the batch ends.
+    `evidence` marks the user's own message, and a trusted tool's result.
     """
 
     position: int
@@ -39,6 +40,7 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     on_behalf_of: str | None
     payload: Any
     erased: bool = False
+    evidence: bool = False
 
     def __hash__(self) -> int:
         return hash((self.run_id, self.event_type, self.position))
@@ -124,4 +126,5 @@ def _event(envelope: Envelope, stored: bytes | None, names: tuple[Any, ...]) -> 
         on_behalf_of,
         payload,
         stored is None,
+        envelope.evidence,
     )

@@ -34,7 +34,7 @@ def render(lines: Sequence[dict[str, Any]], budget: int, count_tokens: Callable[
     if not lines or not fits():
         return ""
     for fields in lines:
-        if fits(line := _line(fields)):
+        if fits(line := quoted(fields)):
             shown.append(line)
             continue
         if cut := _cut_to_fit(fields, fits):
@@ -57,7 +57,7 @@ def _cut_to_fit(fields: dict[str, Any], fits: Callable[[str], bool]) -> str | No
     best, low, high = None, _LEAST_WORTH_SHOWING, len(text) - 1
     while low <= high:
         length = min((low + high) // 2, 2 * low)  # a value may be megabytes, and the budget small
-        if fits(line := _line(fields | {"value": text[:length], "cut": True})):
+        if fits(line := quoted(fields | {"value": text[:length], "cut": True})):
             best, low = line, length + 1
         else:
             high = length - 1
@@ -69,7 +69,8 @@ def _block(shown: Sequence[str], total: int) -> str:
     return "\n".join([_OPENING, *shown, *left_out, _CLOSING])
 
 
-def _line(fields: dict[str, Any]) -> str:
+def quoted(fields: dict[str, Any]) -> str:
+    """One line of JSON, in which no text can close a tag or hide."""
     return _UNSAFE.sub(_escape, json.dumps(fields, ensure_ascii=False, separators=(",", ":")))
 
 
