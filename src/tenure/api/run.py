@@ -24,6 +24,7 @@ from tenure.governance.proposals import ProposalInfo
 from tenure.governance.receipts import Receipt
 from tenure.governance.retention import RunRetention
 from tenure.governance.schema import RunSchema
+from tenure.governance.tokens import RunTokens
 from tenure.journal.view import Commit
 from tenure.ledger import types
 from tenure.reading.records import Record
@@ -109,6 +110,10 @@ class Run:
     @property
     def retention(self) -> RunRetention:
         return RunRetention(self._life)
+
+    @property
+    def tokens(self) -> RunTokens:
+        return RunTokens(self._life)
 
     @property
     def calls(self) -> RunCalls:

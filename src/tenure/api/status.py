@@ -10,7 +10,7 @@ import msgspec
 from tenure.audit.keys import key_file
 from tenure.basics.times import to_datetime
 from tenure.journal.journal import Journal
-from tenure.runs.listing import list_runs
+from tenure.runs.listing import count_unended
 from tenure.runs.relocation import relocation_of
 from tenure.storage.interface import head_of
 from tenure.storage.schema import FORMAT_VERSION
@@ -46,9 +46,11 @@ def status_of(journal: Journal) -> Status:
     database = journal.database
     with journal.view() as view:
         state = view.state
-        states = [run.state for run in list_runs(view, database, "status IN ('open', 'lost')")]
+        live, dead = count_unended(view, database)
         records, scopes, held = view.reader.query(
-            "SELECT (SELECT coalesce(max(serial), 0) FROM records), (SELECT count(name) FROM scopes),"
+            "SELECT (SELECT coalesce(max(serial), 0) FROM records),"
+            " coalesce((SELECT total FROM tallies WHERE name = 'scopes'), 0)"
+            " - (SELECT count(*) FROM scopes WHERE name IS NULL),"
             " (SELECT count(*) FROM proposals WHERE status = 'held')"
         )[0]
         relocation, last_ts = relocation_of(view, database), head_of(view.reader)[1]
@@ -68,8 +70,8 @@ def status_of(journal: Journal) -> Status:
         records=records - state.erased_records,
         legacy_records=state.legacy_records,
         scopes=scopes,
-        live_runs=states.count("live"),
-        dead_runs=states.count("dead"),
+        live_runs=live,
+        dead_runs=dead,
         held=held,
         keys=tuple(state.keys),
         key_file=str(path),

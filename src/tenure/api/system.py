@@ -18,16 +18,18 @@ from tenure.api.working_state import State
 from tenure.audit import backup, export, proofs, rebuild, signing, verify
 from tenure.audit.verify import Progress, Report
 from tenure.basics.files import PathLike, replacing
-from tenure.basics.names import Scope, check_name, parse_scope, scope_text, scope_texts
+from tenure.basics.names import Scope, check_name, scope_text, scope_texts
 from tenure.basics.times import When, to_datetime
 from tenure.errors import Invalid, TenureError
 from tenure.governance import erasure, proposals, retention
 from tenure.governance.policies import Policies
 from tenure.governance.proposals import ProposalInfo
 from tenure.governance.schema import Schema
+from tenure.governance.tokens import Tokens
 from tenure.journal.events import Event, Payload
 from tenure.journal.journal import Journal, restartable
-from tenure.journal.search import EventFilters, Events, Search
+from tenure.journal.paging import bound
+from tenure.journal.search import EventFilters, Events, Search, check_count
 from tenure.ledger.notes import Checkpoint
 from tenure.memory.generations import declared_generations
 from tenure.reading import explain
@@ -36,9 +38,10 @@ from tenure.reading.finder import Finder, name_of
 from tenure.reading.memory import KnownAt, Memory
 from tenure.reading.records import Record, records_of
 from tenure.recall import searcher
+from tenure.runs import listing
 from tenure.runs.exits import exit_reason_of
 from tenure.runs.life import Life
-from tenure.runs.listing import RunInfo, SessionInfo, list_runs, list_sessions
+from tenure.runs.listing import RunInfo, SessionInfo
 
 
 class System:
@@ -54,6 +57,7 @@ class System:
         self.policies = Policies(journal)
         self.schema = Schema(journal)
         self.calls = Calls(journal)
+        self.tokens = Tokens(journal)
         self.capabilities = Capabilities(journal)
         self.retention = retention.Retention(journal)
 
@@ -79,22 +83,31 @@ class System:
         return status_of(self._journal)
 
     @restartable
-    def runs(self, *, app: str | None = None, unclosed: bool = False) -> list[RunInfo]:
-        """The runs in the order of their boots. Unclosed ones are dead, recovered or abandoned."""
-        where = "status <> 'closed'" if unclosed else "1 = 1"
+    def runs(
+        self, *, app: str | None = None, unclosed: bool = False, before: int | None = None, last: int | None = None
+    ) -> list[RunInfo]:
+        """The runs in the order of their boots: all, or the `last` few `before` a position.
+
+        Unclosed ones are dead, recovered or abandoned.
+        """
         with self._journal.view() as view:
-            if app is None:
-                found = list_runs(view, self._journal.database, where)
-            else:
-                found = list_runs(view, self._journal.database, f"app = ? AND {where}", (check_name(app, "app"),))
-        return [run for run in found if run.unclosed or not unclosed]
+            return listing.page_of_runs(view, self._journal.database, app, unclosed, before, last)
 
-    def scopes(self) -> list[tuple[str, ...]]:
-        rows = self._journal.database.query("SELECT name FROM scopes WHERE name IS NOT NULL")
-        return sorted(parse_scope(row[0]) for row in rows)
+    @restartable
+    def run_info(self, run_id: str) -> RunInfo:
+        """One of `runs`."""
+        with self._journal.view() as view:
+            return listing.one_run(view, self._journal.database, run_id)
 
-    def sessions(self, scope: Scope) -> list[SessionInfo]:
-        return list_sessions(self._journal.database, "c.name = ?", (scope_text(scope),))
+    def scopes(
+        self, prefix: str = "", *, after: Scope | None = None, limit: int | None = None
+    ) -> list[tuple[str, ...]]:
+        """In the order of their spellings (`a/b`), which start with `prefix`: all, or the first `limit` past one."""
+        return listing.list_scopes(self._journal.database, prefix, after, limit)
+
+    def sessions(self, scope: Scope, *, before: int | None = None, last: int | None = None) -> list[SessionInfo]:
+        """Oldest first: all, or the `last` few `before` a position."""
+        return listing.page_of_sessions(self._journal.database, scope, before, last)
 
     def events(
         self,
@@ -148,25 +161,25 @@ class System:
             return records_of(view, [Finder(view, None).require(name_of(record), erased_too=True)])[0]
 
     @restartable
-    def why(self, record: Record | str) -> Explanation:
+    def why(self, record: Record | str, *, limit: int | None = None) -> Explanation:
         """The chain under a record as it stood when the record was made, with what has changed since."""
         with self._journal.view() as view:
-            return explain.why(view, Finder(view, None), name_of(record))
+            return explain.why(view, Finder(view, None), name_of(record), limit)
 
     @restartable
-    def impact(self, record: Record | str) -> Explanation:
+    def impact(self, record: Record | str, *, limit: int | None = None) -> Explanation:
         """All that rests on a record."""
         with self._journal.view() as view:
-            return explain.impact(view, Finder(view, None), name_of(record))
+            return explain.impact(view, Finder(view, None), name_of(record), limit)
 
     @restartable
-    def held(self, scope: Scope | None = None, *, contested: bool = False) -> list[ProposalInfo]:
-        """The writes that wait for review, oldest first; or just those that have a rival."""
-        where, values = "status = 'held'", () if scope is None else (scope_text(scope),)
-        where += " AND scope = (SELECT ref FROM scopes WHERE name = ?)" if values else ""
+    def held(
+        self, scope: Scope | None = None, *, contested: bool = False, after: int = 0, limit: int | None = None
+    ) -> list[ProposalInfo]:
+        """The writes that wait for review, or just those that have a rival: oldest first, past position `after`."""
+        name = None if scope is None else scope_text(scope)
         with self._journal.view() as view:
-            found = proposals.describe(view, proposals.filed_where(view, where, values))
-        return [each for each in found if each.contested or not contested]
+            return proposals.waiting(view, name, contested, check_count(after, "after"), bound(limit, "limit"))
 
     @restartable
     def proposal(self, proposal_id: str) -> ProposalInfo:

@@ -15,6 +15,7 @@ ID_PREFIXES = {
     "proposal": "prop_",
     "call": "call_",
     "override": "ovr_",
+    "token": "tok_",
 }
 
 _HEX_32 = re.compile(r"[0-9a-f]{32}")

@@ -16,20 +16,19 @@ from tenure.governance import overrides, simulation, standing
 from tenure.governance.overrides import Override
 from tenure.journal.events import Event
 from tenure.journal.journal import Journal, restartable
-from tenure.journal.search import Search
+from tenure.journal.paging import rule_changes
 from tenure.journal.view import Commit
 from tenure.ledger import types
 from tenure.policy.cedar_policy import version_of
 from tenure.policy.checking import checked_policy
 from tenure.policy.presets import MAIN, PRESETS, cedar_schema, preset
 from tenure.policy.verdict import COMBINATIONS, Bench, Policy
+from tenure.projections import listings
 from tenure.projections.state import State
 from tenure.runs.life import Life
 
 # Cedar text, a preset's name, a policy proposal's id, or the Path of a file.
 PolicySource: TypeAlias = str | os.PathLike[str]
-
-_HISTORY = (types.POLICY_PROPOSED, types.POLICY_ADOPTED, types.POLICY_RETIRED, types.POLICY_COMBINED)
 
 
 def adoption(name: str, text: str, **details: Any) -> dict[str, Any]:
@@ -63,9 +62,9 @@ class Policies:
     def cedar_schema(self) -> str:
         return cedar_schema()
 
-    def history(self) -> list[Event]:
+    def history(self, *, before: int | None = None, last: int | None = None) -> list[Event]:
         """Each proposal, adoption, retirement and change of the combining rule."""
-        return list(Search(self._journal.database, {"event_type": _HISTORY}, session=0).events(0, None, None))
+        return rule_changes(self._journal.database, listings.POLICY, before, last)
 
     def proposed(self) -> list[Event]:
         """The proposals that nobody has adopted."""

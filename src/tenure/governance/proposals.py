@@ -44,6 +44,7 @@ class ProposalInfo(msgspec.Struct, frozen=True, kw_only=True):
     proposed_at: datetime
     age: timedelta
     run_id: str
+    position: int
     events: tuple[Event, ...]  # the events that it cites
     records: tuple[Record, ...]  # the records that it cites
     replaces: tuple[Record, ...]
@@ -109,6 +110,17 @@ def held_for_key(view: View, scope: int | None, key: str | None) -> list[Filed]:
     return filed_where(view, "status = ? AND scope = ? AND key = ?", (HELD, scope, key))
 
 
+def waiting(view: View, scope: str | None, contested: bool, after: int, limit: int) -> list[ProposalInfo]:
+    """The first `limit` held proposals past a position."""
+    where, names = ("", ()) if scope is None else (" AND scope = (SELECT ref FROM scopes WHERE name = ?)", (scope,))
+    page = f"SELECT id FROM proposals WHERE status = 'held'{where} AND position > ? ORDER BY position LIMIT ?"
+    found: list[ProposalInfo] = []
+    while len(found) < limit and (more := filed_where(view, f"id IN ({page})", (*names, after, limit - len(found)))):
+        found += [each for each in describe(view, more) if each.contested or not contested]
+        after = more[-1].envelope.position
+    return found
+
+
 def describe(view: View, proposals: list[Filed]) -> list[ProposalInfo]:
     by_key: dict[tuple[int | None, str | None], list[Filed]] = {}
     for each in proposals:
@@ -148,6 +160,7 @@ def _info(view: View, it: Filed, same_key: list[Filed]) -> ProposalInfo:
         proposed_at=times.to_datetime(it.envelope.ts),
         age=timedelta(microseconds=view.now - it.envelope.ts),
         run_id=it.envelope.run,
+        position=it.envelope.position,
         # What a refused proposal cites may never have been checked against its scope.
         events=tuple(events_at(view.reader, [p for p in cited if isinstance(p, int) and it.status != "blocked"])),
         records=records(*cited, *proposal.based_on),

@@ -19,18 +19,17 @@ from tenure.governance.mapping import MappingSource, mapper_from
 from tenure.governance.migration import Migration, MigrationReport
 from tenure.journal.events import Event
 from tenure.journal.journal import Journal, restartable
-from tenure.journal.search import Search
+from tenure.journal.paging import rule_changes
 from tenure.journal.view import Commit
 from tenure.ledger import types
 from tenure.memory.generations import Generation
 from tenure.memory.upgrades import check_cause, check_upgrade, generation_from
+from tenure.projections import listings
 from tenure.projections.state import Era
 from tenure.runs.life import Life
 
 # A built-in generation's number, a definition, the path of a file that holds one, or a proposal's id.
 GenerationSource: TypeAlias = int | Generation | Mapping[str, Any] | os.PathLike[str] | str
-
-_HISTORY = (types.CREATED, types.SCHEMA_PROPOSED, types.SCHEMA_REJECTED, types.SCHEMA_UPGRADED)
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
@@ -63,9 +62,9 @@ class Schema:
         with self._journal.view() as view:
             return view.state.generation
 
-    def history(self) -> list[Event]:
+    def history(self, *, before: int | None = None, last: int | None = None) -> list[Event]:
         """The system's making, and each proposal, rejection and upgrade."""
-        return list(Search(self._journal.database, {"event_type": _HISTORY}, session=0).events(0, None, None))
+        return rule_changes(self._journal.database, listings.SCHEMA, before, last)
 
     def proposed(self) -> list[Event]:
         """The proposals that are neither accepted, rejected nor overtaken."""

@@ -69,6 +69,9 @@ CALL_FINISHED = "call.finished"
 CALL_RESOLVED = "call.resolved"
 CALL_REPLAYED = "call.replayed"
 
+TOKEN_CREATED = "token.created"
+TOKEN_REVOKED = "token.revoked"
+
 PROTOTYPE_RUN = "prototype.run"
 PROTOTYPE_LINE = "prototype.line"
 PROTOTYPE_IMPORTED = "prototype.imported"

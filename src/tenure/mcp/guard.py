@@ -26,47 +26,61 @@ _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?")
 _TOKEN = re.compile(r"[!-~]{16,1024}")
 
 
-class Guard:
-    """Lets a request through only with the token, and from no web page but the server's own or one of `origins`.
+class SiteGuard:
+    """Lets a request through from no web page but the server's own or one of `origins`.
 
     With `loopback`, Host must name this machine or one of `origins` too, which defeats DNS rebinding.
+    With `has_pages`, a page is the server's own under whatever name the server is reached.
     """
 
-    def __init__(self, app: ASGIApp, token: str, *, loopback: bool = True, origins: Iterable[str] = ()) -> None:
-        self._app = app
-        self._digest = _digest(checked_token(token))
+    def __init__(
+        self, app: ASGIApp, *, loopback: bool = True, origins: Iterable[str] = (), has_pages: bool = False
+    ) -> None:
         self._loopback = loopback
+        self._has_pages = has_pages
         self._origins = [checked_origin(each) for each in origins]
         self._hosts = {_name_in(each.partition("://")[2]) for each in self._origins}
-        # A browser's preflight carries no token, so it is answered between the two checks.
+        # A browser's preflight carries no token, so it is answered before `app` asks for one.
         self._cross_origin = CORSMiddleware(
-            self._with_token,
+            app,
             allow_origins=self._origins,
             allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
-            expose_headers=["Mcp-Session-Id"],
+            expose_headers=["Mcp-Session-Id", "Retry-After", "Idempotent-Replayed"],
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            return await self._app(scope, receive, send)
+            return await self._cross_origin(scope, receive, send)
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
         local = is_loopback(_name_in(host))
-        own = [f"{scope['scheme']}://{host}"] if local else []  # any other name may have been rebound to us
+        # Any name but this machine's may have been rebound to us.
+        own = [f"{scope['scheme']}://{host}"] if local or self._has_pages else []
+        answer: ASGIApp = self._cross_origin
         if any(origin.lower() not in self._origins + own for origin in headers.getlist("origin")):
-            answer: ASGIApp = _refusal(403, "This Origin is not allowed. The operator can add it with --allow-origin.")
+            answer = _refusal(403, "origin", "This Origin is not allowed. The operator can add it with --allow-origin.")
         elif self._loopback and not local and _name_in(host) not in self._hosts:
-            answer = _refusal(421, "This Host is not served. The operator can add its URL with --allow-origin.")
-        else:
-            answer = self._cross_origin
+            answer = _refusal(421, "host", "This Host is not served. The operator can add its URL with --allow-origin.")
         return await answer(scope, receive, send)
 
+
+class Guard(SiteGuard):
+    """Wants the token too."""
+
+    def __init__(self, app: ASGIApp, token: str, *, loopback: bool = True, origins: Iterable[str] = ()) -> None:
+        self._app = app
+        self._digest = _digest(checked_token(token))
+        super().__init__(self._with_token, loopback=loopback, origins=origins)
+
     async def _with_token(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
         scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and hmac.compare_digest(_digest(token.strip()), self._digest):
             return await self._app(scope, receive, send)
-        refusal = _refusal(401, "The token is missing or wrong. Send the header `Authorization: Bearer TOKEN`.")
+        advice = "The token is missing or wrong. Send the header `Authorization: Bearer TOKEN`."
+        refusal = _refusal(401, "unauthenticated", advice)
         refusal.headers["WWW-Authenticate"] = 'Bearer realm="tenure"'
         return await refusal(scope, receive, send)
 
@@ -117,5 +131,5 @@ def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode()).digest()
 
 
-def _refusal(status: int, message: str) -> JSONResponse:
-    return JSONResponse({"error": message}, status)
+def _refusal(status: int, code: str, message: str) -> JSONResponse:
+    return JSONResponse({"error": message, "code": code}, status)

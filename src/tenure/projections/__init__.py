@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from tenure.ledger import types
 from tenure.ledger.envelope import Envelope
-from tenure.projections import calls, erasures, items, proposals, records, runs, sessions, state
+from tenure.projections import calls, erasures, items, listings, proposals, records, runs, sessions, state, tokens
 from tenure.storage.interface import Tables
 
 Projector: TypeAlias = Callable[[Tables, Envelope, Any], None]
@@ -21,12 +21,12 @@ PROJECTORS: dict[str, tuple[Projector, ...]] = {
     types.SHUTDOWN: (runs.shut_down,),
     types.RUN_RECOVERED: (runs.recovered, state.fenced),
     types.RUN_ABANDONED: (runs.abandoned, state.fenced),
-    types.CREATED: (state.created,),
+    types.CREATED: (state.created, listings.schema_changed),
     types.RESTORED: (runs.restored, state.restored),
     types.MOVED: (state.moved,),
     types.RETIRED: (state.retired,),
     types.KEY_ADDED: (state.key_added,),
-    types.SCOPE_CREATED: (sessions.scope_created,),
+    types.SCOPE_CREATED: (sessions.scope_created, listings.scope_counted),
     types.SESSION_STARTED: (sessions.started,),
     types.SESSION_RESUMED: (sessions.resumed,),
     types.SESSION_ENDED: (sessions.ended, runs.acted),
@@ -40,12 +40,15 @@ PROJECTORS: dict[str, tuple[Projector, ...]] = {
     types.REVIEW_SETTLED: (proposals.resolved,),
     types.REVIEW_REJECTED: (proposals.resolved,),
     types.REVIEW_ENDED: (proposals.resolved,),
-    types.POLICY_ADOPTED: (state.policy_adopted,),
-    types.POLICY_RETIRED: (state.policy_retired,),
-    types.POLICY_COMBINED: (state.policies_combined,),
+    types.POLICY_ADOPTED: (state.policy_adopted, listings.policy_changed),
+    types.POLICY_RETIRED: (state.policy_retired, listings.policy_changed),
+    types.POLICY_COMBINED: (state.policies_combined, listings.policy_changed),
+    types.POLICY_PROPOSED: (listings.policy_changed,),
     types.OVERRIDE_GRANTED: (proposals.override_granted,),
     types.OVERRIDE_REVOKED: (proposals.override_revoked,),
-    types.SCHEMA_UPGRADED: (state.upgraded,),
+    types.SCHEMA_PROPOSED: (listings.schema_changed,),
+    types.SCHEMA_REJECTED: (listings.schema_changed,),
+    types.SCHEMA_UPGRADED: (state.upgraded, listings.schema_changed),
     types.ERASED: (erasures.erased, calls.erased, items.erased),
     types.RETENTION_ADOPTED: (state.retention_adopted,),
     types.RETENTION_DROPPED: (state.retention_dropped,),
@@ -57,6 +60,8 @@ PROJECTORS: dict[str, tuple[Projector, ...]] = {
     types.CALL_RETRIED: (calls.retried,),
     types.CALL_FINISHED: (calls.ended,),
     types.CALL_RESOLVED: (calls.ended,),
+    types.TOKEN_CREATED: (tokens.created,),
+    types.TOKEN_REVOKED: (tokens.revoked,),
     types.PROTOTYPE_RUN: (runs.imported,),
 }
 

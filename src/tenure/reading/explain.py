@@ -10,6 +10,7 @@ import msgspec
 from tenure.basics import times
 from tenure.basics.names import brief, printable
 from tenure.journal.events import Event, events_at
+from tenure.journal.paging import bound
 from tenure.journal.view import View
 from tenure.ledger import types, values
 from tenure.memory.constitution import zone_of
@@ -44,6 +45,7 @@ class Explanation(msgspec.Struct, frozen=True):
 
     kind: str
     steps: tuple[Step, ...]
+    complete: bool = True  # false if a `limit` cut it short
 
     @property
     def record(self) -> Record:
@@ -107,7 +109,7 @@ def _said_in(event: Event) -> str:
     return f"{event.event_type} {brief(event.payload, 200)}"
 
 
-def why(view: View, finder: Finder, name: str) -> Explanation:
+def why(view: View, finder: Finder, name: str, limit: int | None = None) -> Explanation:
     """Each record is shown as it was known when the subject was last stated."""
     subject = finder.require(name, erased_too=True)
     then = subject.statements[-1].position
@@ -119,36 +121,48 @@ def why(view: View, finder: Finder, name: str) -> Explanation:
         found = [(relation, finder.find(record_id, erased_too=True)) for relation, record_id in cited]
         return [(relation, ground.known_at(then) or ground) for relation, ground in found if ground]
 
-    return Explanation("why", _walk(view, finder, subject.known_at(then) or subject, grounds, then))
+    return Explanation("why", *_walk(view, finder, subject.known_at(then) or subject, grounds, then, _most(limit)))
 
 
-def impact(view: View, finder: Finder, name: str) -> Explanation:
+def impact(view: View, finder: Finder, name: str, limit: int | None = None) -> Explanation:
     """Each record is shown as it is now."""
+    most, cut = _most(limit), []
 
     def dependents(timeline: Timeline) -> list[tuple[str, Timeline]]:
-        found = [each for name in view.records.dependents(timeline.id) if (each := finder.find(name, erased_too=True))]
+        rows = view.reader.query("SELECT dependent FROM links WHERE source = ? LIMIT ?", (timeline.id, most + 1))
+        cut.extend(rows[most:])
+        found = [each for (name,) in rows if (each := finder.find(name, erased_too=True))]
         found.sort(key=lambda each: each.statements[0].position)
         return [(_relation(each, timeline.id), each) for each in found]
 
-    return Explanation("impact", _walk(view, finder, finder.require(name, erased_too=True), dependents, None))
+    steps, complete = _walk(view, finder, finder.require(name, erased_too=True), dependents, None, most)
+    return Explanation("impact", steps, complete and not cut)
+
+
+def _most(limit: int | None) -> int:
+    """The subject is always given."""
+    return max(bound(limit, "limit"), 1)
 
 
 def _relation(dependent: Timeline, source: str) -> str:
     return "based_on" if source in dependent.grounds else "precedent" if source in dependent.precedents else "because"
 
 
-def _walk(view: View, finder: Finder, subject: Timeline, neighbours: _Neighbours, then: int | None) -> tuple[Step, ...]:
+def _walk(
+    view: View, finder: Finder, subject: Timeline, neighbours: _Neighbours, then: int | None, most: int
+) -> tuple[tuple[Step, ...], bool]:
     visits: list[tuple[Timeline, int, str | None, str, bool]] = []
     waiting: list[tuple[Timeline, int, str | None, str]] = [(subject, 0, None, "subject")]
     seen = set()
-    while waiting:  # not recursive, as a chain can be thousands of records long
+    while waiting and len(visits) < most:  # not recursive, as a chain can be thousands of records long
         timeline, depth, parent, relation = waiting.pop()
         visits.append((timeline, depth, parent, relation, timeline.id in seen))
         if timeline.id not in seen:
             seen.add(timeline.id)
             waiting += [(each, depth + 1, timeline.id, how) for how, each in reversed(neighbours(timeline))]
     records = records_of(view, [visit[0] for visit in visits], then and view.state.generation_at(then))
-    return tuple(_step(view, finder, record, *visit, then) for record, visit in zip(records, visits, strict=True))
+    steps = tuple(_step(view, finder, record, *visit, then) for record, visit in zip(records, visits, strict=True))
+    return steps, not waiting
 
 
 def _step(

@@ -22,9 +22,10 @@ from tenure.memory.constitution import zone_of
 from tenure.memory.proposal import DECISION, LEGACY, OBSERVATION, WORLD_STATE
 from tenure.memory.timeline import Timeline
 from tenure.projections.records import decode_timeline
-from tenure.reading import explain
+from tenure.reading import explain, pages
 from tenure.reading.explain import Explanation
 from tenure.reading.finder import Finder, latest, name_of, stored_zones
+from tenure.reading.pages import Page, Validity
 from tenure.reading.records import Record, record_of, records_of
 from tenure.recall import prompts
 from tenure.recall.searcher import Search, rank, searcher_of
@@ -120,6 +121,45 @@ class Memory:
             return records_of(view, [each for timelines in by_scope for each in timelines], generation)
 
     @restartable
+    def page(
+        self, zone: str | None = None, prefix: str | None = None, *, cursor: str | None = None, limit: int = 100
+    ) -> Page[Record]:
+        """The records of `list`, a page at a time: in each zone by key, and then the keyless, newest first."""
+        zones = [WORLD_STATE, DECISION, OBSERVATION] if zone is None else [zone]
+        prefix = None if prefix in (None, "") else check_name(prefix, "key prefix")
+        with self._view() as view:
+            instant, known, generation = msgspec.structs.astuple(self._moment(view))
+
+            def valid(timeline: Timeline) -> Timeline | None:
+                then = timeline if known is None else timeline.known_at(known)
+                return then if then and zone_of(then, generation) in zones and then.stands_at(instant) else None
+
+            stored = [each for zone in zones for each in stored_zones(zone)]
+            along = pages.stretches(Finder(view, self._scopes).scope_refs, stored, prefix)
+            narrowed = {"standing_after": instant} if known is None else {}
+            found = pages.walk(view.reader, along, valid, cursor=cursor, limit=limit, begun_by=instant, **narrowed)
+            return Page(records_of(view, found.items, generation), found.next)
+
+    @restartable
+    def validity(
+        self, key: str, *, zone: str = WORLD_STATE, cursor: str | None = None, limit: int = 100
+    ) -> Page[Validity]:
+        """Every record that a key of this scope has had, with when it stands: those that stand latest come first."""
+        key = check_name(key, "key")
+        with self._view() as view:
+            _, known, generation = msgspec.structs.astuple(self._moment(view))
+
+            def as_known(timeline: Timeline) -> Timeline | None:
+                then = timeline if known is None else timeline.known_at(known)
+                return then if then and (zone != LEGACY or zone_of(then, generation) == LEGACY) else None
+
+            own = Finder(view, self._scopes[:1]).scope_refs
+            along = [pages.Stretch(scope, stored, key, key) for stored in stored_zones(zone) for scope in own]
+            found = pages.walk(view.reader, along, as_known, cursor=cursor, limit=limit)
+            records = records_of(view, found.items, generation)
+        return Page(list(map(pages.validity_of, records, found.items)), found.next)
+
+    @restartable
     def recall(
         self,
         query: str,
@@ -191,16 +231,16 @@ class Memory:
             )[0]
 
     @restartable
-    def why(self, record: Record | str) -> Explanation:
+    def why(self, record: Record | str, *, limit: int | None = None) -> Explanation:
         """As `System.why`, but whatever lies in another scope is left out."""
         with self._journal.view() as view:
-            return explain.why(view, Finder(view, self._scopes, self._as_of), name_of(record))
+            return explain.why(view, Finder(view, self._scopes, self._as_of), name_of(record), limit)
 
     @restartable
-    def impact(self, record: Record | str) -> Explanation:
+    def impact(self, record: Record | str, *, limit: int | None = None) -> Explanation:
         """As `System.impact`, but whatever lies in another scope is left out."""
         with self._journal.view() as view:
-            return explain.impact(view, Finder(view, self._scopes, self._as_of), name_of(record))
+            return explain.impact(view, Finder(view, self._scopes, self._as_of), name_of(record), limit)
 
     def __repr__(self) -> str:
         return f"<Memory of {self._scopes[0]!r}>"

@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
-from tenure.basics.names import parse_scope
+from tenure.basics.names import Scope, brief, check_name, parse_scope, scope_text
 from tenure.basics.times import to_datetime
+from tenure.errors import NotFound
+from tenure.journal.paging import ALL, bound
 from tenure.journal.view import View
 from tenure.projections import runs
 from tenure.runs.deaths import RunRow, death_of, last_signs, run_rows
@@ -52,6 +54,7 @@ class SessionInfo(msgspec.Struct, frozen=True, kw_only=True):
     parent: str | None
     started_at: datetime
     run_id: str  # the last run that opened it
+    position: int
 
 
 class Inherited(msgspec.Struct, frozen=True):
@@ -68,6 +71,52 @@ class Inherited(msgspec.Struct, frozen=True):
 def list_runs(view: View, database: Database, where: str = "1 = 1", values: tuple[Any, ...] = ()) -> list[RunInfo]:
     copied = relocation_of(view, database) == "copy"
     return [_info(view.reader, database, run, copied) for run in run_rows(view.reader, where, values)]
+
+
+def page_of_runs(
+    view: View, database: Database, app: str | None, unclosed: bool, before: int | None, last: int | None
+) -> list[RunInfo]:
+    where, values = ("", ()) if app is None else ("app = ? AND ", (check_name(app, "app"),))
+    where += "status <> 'closed' AND " if unclosed else ""
+    edge, wanted = bound(before, "before"), bound(last, "last")
+    found: list[RunInfo] = []
+    while missing := wanted - len(found):  # only their leases tell the live from the dead, so a page may come short
+        runs = list_runs(
+            view, database, f"{where}position < ? ORDER BY position DESC LIMIT ?", (*values, edge, missing)
+        )
+        found[:0] = [run for run in runs if run.unclosed or not unclosed]
+        if len(runs) < missing:
+            break
+        edge = runs[0].position
+    return found
+
+
+def one_run(view: View, database: Database, run_id: str) -> RunInfo:
+    if not (found := list_runs(view, database, "id = ?", (check_name(run_id, "run's id"),))):
+        raise NotFound(f"There is no run {brief(run_id)}. `tenure runs` lists them.")
+    return found[0]
+
+
+def count_unended(view: View, database: Database) -> tuple[int, int]:
+    """How many runs are live, and how many are dead and wait for a takeover."""
+    copied = relocation_of(view, database) == "copy"
+    deaths = [copied or death_of(view.reader, database, run) for run in run_rows(view.reader, "ending IS NULL")]
+    return deaths.count(None), len(deaths) - deaths.count(None)
+
+
+def list_scopes(reader: Reader, prefix: str, after: Scope | None, limit: int | None) -> list[tuple[str, ...]]:
+    prefix = "" if prefix == "" else check_name(prefix, "prefix")
+    passed = "" if after is None else scope_text(after)
+    rows = reader.query(
+        f"SELECT name FROM scopes WHERE name {'>' if passed >= prefix else '>='} ? AND name < ? ORDER BY name LIMIT ?",
+        (max(passed, prefix), prefix + "\U0010ffff" * 4, bound(limit, "limit")),
+    )
+    return [parse_scope(row[0]) for row in rows]
+
+
+def page_of_sessions(reader: Reader, scope: Scope, before: int | None, last: int | None) -> list[SessionInfo]:
+    where = "s.scope = (SELECT ref FROM scopes WHERE name = ?) AND s.ref < ?"
+    return list_sessions(reader, where, (scope_text(scope), bound(before, "before")), bound(last, "last"))
 
 
 def _info(reader: Reader, database: Database, run: RunRow, copied: bool) -> RunInfo:
@@ -97,15 +146,17 @@ def _info(reader: Reader, database: Database, run: RunRow, copied: bool) -> RunI
     )
 
 
-def list_sessions(reader: Reader, where: str, values: tuple[Any, ...]) -> list[SessionInfo]:
+def list_sessions(reader: Reader, where: str, values: tuple[Any, ...], last: int = ALL) -> list[SessionInfo]:
     rows = reader.query(
-        "SELECT s.name, c.name, p.name, s.started_at, s.run FROM sessions s JOIN scopes c ON c.ref = s.scope"
-        f" LEFT JOIN sessions p ON p.ref = s.parent WHERE s.name IS NOT NULL AND {where} ORDER BY s.ref",
-        values,
+        "SELECT s.name, c.name, p.name, s.started_at, s.run, s.ref FROM sessions s JOIN scopes c ON c.ref = s.scope"
+        f" LEFT JOIN sessions p ON p.ref = s.parent WHERE s.name IS NOT NULL AND {where} ORDER BY s.ref DESC LIMIT ?",
+        (*values, last),
     )
     return [
-        SessionInfo(id=name, scope=parse_scope(scope), parent=parent, started_at=to_datetime(started), run_id=run)
-        for name, scope, parent, started, run in rows
+        SessionInfo(
+            id=name, scope=parse_scope(scope), parent=parent, started_at=to_datetime(started), run_id=run, position=ref
+        )
+        for name, scope, parent, started, run, ref in reversed(rows)
     ]
 
 

@@ -24,3 +24,10 @@ CREATE TABLE leases (
     seen_at BIGINT NOT NULL,
     expires_at BIGINT NOT NULL
 );
+
+-- SHA-256 of each live token's secret. It is beside the ledger, so that no export holds it.
+CREATE TABLE token_secrets (
+    id :TEXT PRIMARY KEY,
+    digest :TEXT NOT NULL
+);
+CREATE UNIQUE INDEX token_secrets_by_digest ON token_secrets (digest);

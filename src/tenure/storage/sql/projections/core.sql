@@ -65,7 +65,7 @@ CREATE TABLE records (
     document :BYTES NOT NULL
 );
 CREATE UNIQUE INDEX records_by_id ON records (id);
-CREATE INDEX records_by_key ON records (scope, zone, key, stands_until);
+CREATE INDEX records_by_key ON records (scope, zone, key, stands_until, serial);
 
 -- A record rests on a source: another record's id, or an event's position.
 CREATE TABLE links (

@@ -1,0 +1,78 @@
+"""`tenure token`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tenure.cli.options import ACTOR, DURATION, SCOPE, acting, actor_option, common, note_option, reading
+from tenure.cli.output import emit, plain, say, scope_label, table
+from tenure.governance.tokens import ROLES
+
+if TYPE_CHECKING:
+    from tenure.governance.tokens import Token
+
+
+@click.group()
+@common
+def token() -> None:
+    """Create, list and revoke the server's tokens."""
+
+
+@token.command()
+@click.argument("for_actor", metavar="KIND:ID", type=ACTOR)
+@click.option("--role", type=click.Choice(ROLES), required=True, help="Each may read; admin may do all.")
+@click.option("--scope", "scopes", type=SCOPE, multiple=True, help="A scope that it reaches. Repeatable.")
+@click.option("--all-scopes", is_flag=True, help="Every scope, and the system as a whole. An admin has this anyway.")
+@click.option("--ttl", type=DURATION, help="How long it lasts, such as 90d. Default: until it is revoked.")
+@click.option("--label", help="What it is for. It is kept in the ledger.")
+@actor_option
+@common
+def create(
+    for_actor: str,
+    role: str,
+    scopes: tuple[tuple[str, ...], ...],
+    all_scopes: bool,
+    ttl: str | None,
+    label: str | None,
+    actor: str,
+) -> None:
+    """Make a token that acts as KIND:ID, and print its secret, this once."""
+    if bool(scopes) == all_scopes and (scopes or role != "admin"):
+        raise click.UsageError("Give either --scope, once or more, or --all-scopes.")
+    with acting() as run:
+        made, secret = run.tokens.create(for_actor, role=role, scopes=scopes or None, actor=actor, label=label, ttl=ttl)
+    emit(plain(made) | {"secret": secret}, secret)
+    say(f"That is the secret of {made.id}. Keep it now: only its hash is stored.", err=True)
+
+
+@token.command("list")
+@common
+def list_tokens() -> None:
+    """Show every token, without its secret."""
+    with reading() as system:
+        tokens = system.tokens.list()
+    headers = ("TOKEN", "ACTOR", "ROLE", "SCOPES", "STATE", "EXPIRES", "LABEL")
+    rows = [(it.id, it.actor, it.role, _scopes(it), it.state, it.expires_at, it.label) for it in tokens]
+    emit(tokens, lambda: table(headers, rows, empty="There are no tokens. `tenure token create` makes one."))
+
+
+@token.command()
+@click.argument("token_id", metavar="TOKEN")
+@note_option
+@actor_option
+@common
+def revoke(token_id: str, reason: str | None, actor: str) -> None:
+    """End a token, by its id. Servers refuse it from their next request."""
+    with acting() as run:
+        revoked = run.tokens.revoke(token_id, actor=actor, reason=reason)
+    emit(revoked, f"{revoked.id} is revoked.")
+
+
+def _scopes(token: Token) -> str:
+    return "(all)" if token.scopes is None else ", ".join(map(scope_label, token.scopes)) or "(erased)"
+
+
+SECTION = "Tools"
+COMMANDS = [token]

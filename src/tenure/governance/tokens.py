@@ -1,0 +1,228 @@
+"""The server's tokens. Who got what is in the ledger; the secret's hash is beside it, and the secret nowhere."""
+
+from __future__ import annotations
+
+import builtins
+import hashlib
+import secrets
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.identity import new_id
+from tenure.basics.names import (
+    Scope,
+    actor_kind,
+    brief,
+    check_actor,
+    check_name,
+    parse_scope,
+    require_human,
+    scope_text,
+    scope_texts,
+)
+from tenure.errors import Conflict, Invalid, NotFound
+from tenure.journal.journal import Journal, restartable
+from tenure.journal.paging import bound
+from tenure.journal.view import Commit, View
+from tenure.ledger import types, values
+from tenure.ledger.envelope import Envelope
+from tenure.projections.sessions import scope_ref
+from tenure.runs.life import Life
+from tenure.storage.interface import query_in
+
+READ, WRITE, REVIEW, ADMIN = ROLES = ("read", "write", "review", "admin")
+ACTIVE = "active"
+MOST_SCOPES = 100
+
+_PREFIX = "tenure_"  # so that a scanner can tell a leaked one
+
+
+class Token(msgspec.Struct, frozen=True, kw_only=True):
+    """`scopes` is `None` for all of them. An erased scope drops out.
+
+    `state` is `active`, `expired`, `revoked`, or `lost`: this store was made from an export, which has no secrets.
+    """
+
+    id: str
+    actor: str
+    role: str
+    scopes: tuple[tuple[str, ...], ...] | None
+    label: str | None
+    state: str
+    created_by: str
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+    position: int
+
+    def has_role(self, role: str) -> bool:
+        """Every role may read, and an admin may do all. A writer can't review, nor a reviewer write."""
+        return role in (READ, self.role) or self.role == ADMIN
+
+    def reaches(self, scope: Scope) -> bool:
+        return self.scopes is None or parse_scope(scope_text(scope)) in self.scopes
+
+
+def new_secret() -> str:
+    return _PREFIX + secrets.token_urlsafe(32)
+
+
+def digest_of(secret: str) -> str:
+    """A secret is 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode("utf-8", "replace")).hexdigest()
+
+
+class Tokens:
+    """`system.tokens`."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    @restartable
+    def list(self, *, before: int | None = None, last: int | None = None) -> builtins.list[Token]:
+        """Oldest first, whatever their state: all, or the `last` few `before` a position."""
+        page = (bound(before, "before"), bound(last, "last"))
+        with self._journal.view() as view:
+            return _tokens(view, "t.position < ? ORDER BY t.position DESC LIMIT ?", page)[::-1]
+
+    @restartable
+    def get(self, token: Token | str) -> Token:
+        with self._journal.view() as view:
+            return _token(view, token)
+
+    @restartable
+    def authenticate(self, secret: str) -> Token | None:
+        """The active token that has this secret."""
+        with self._journal.view() as view:
+            found = _tokens(view, "s.digest = ?", (digest_of(secret),))
+        return found[0] if found and found[0].state == ACTIVE else None
+
+
+class RunTokens(Tokens):
+    """`run.tokens`: also the acts that change them. Servers obey a change from their next request."""
+
+    def __init__(self, life: Life) -> None:
+        super().__init__(life.journal)
+        self._life = life
+
+    def create(
+        self,
+        for_actor: str,
+        *,
+        role: str,
+        scopes: Iterable[Scope] | None,
+        actor: str,
+        label: str | None = None,
+        ttl: times.Duration | None = None,
+        idempotency_key: str | None = None,
+    ) -> tuple[Token, str]:
+        """The token, and its secret, which can't be had again. `scopes=None` is every scope, now and later.
+
+        A second token under one actor's `idempotency_key` is a `Conflict`, whose `current` is the first.
+        """
+        life, limits = self._life, self._journal.limits
+        actor, for_actor = require_human(actor, "create a token"), check_actor(for_actor, limits)
+        names = None if scopes is None else tuple(dict.fromkeys(scope_texts(scopes, limits)))
+        _check_grant(for_actor, role, names)
+        length = None if ttl is None else times.duration(ttl, "ttl")
+        label = None if label is None else check_name(label, "label", limits)
+        token_id, secret = new_id("token"), new_secret()
+        if idempotency_key is not None:
+            named = (self._journal.system_id, actor, check_name(idempotency_key, "idempotency key", limits))
+            token_id = token_id[:-32] + digest_of("\0".join(named))[:32]
+
+        def work(commit: Commit) -> Token | Conflict:
+            if made := _tokens(commit, "t.id = ?", (token_id,)):
+                message = f"That key made {token_id} already. If its secret was lost, revoke it and use another key."
+                return Conflict(message, code="exists", current=made[0])
+            payload = {
+                "token_id": token_id,
+                "for_actor": for_actor,
+                "role": role,
+                # References, so that erasing a scope takes its name from here too.
+                "scopes": names and [_ref_of(commit, life, name) for name in names],
+                "label": label,
+                "expires_at": None if length is None else times.to_end_text(times.capped(commit.now + length)),
+                "created_by": actor,
+            }
+            life.run.write(commit, types.TOKEN_CREATED, payload, actor)
+            commit.transaction.execute("INSERT INTO token_secrets VALUES (?, ?)", (token_id, digest_of(secret)))
+            return _token(commit, token_id)
+
+        outcome = life.commit(work)
+        if isinstance(outcome, Conflict):
+            raise outcome
+        return outcome, secret
+
+    def revoke(self, token: Token | str, *, actor: str, reason: str | None = None) -> Token:
+        """Revoking one again changes nothing."""
+        life, actor = self._life, require_human(actor, "revoke a token")
+        token_id = self.get(token).id
+
+        def work(commit: Commit) -> Token:
+            if _token(commit, token_id).revoked_at is None:
+                life.run.write(commit, types.TOKEN_REVOKED, {"token_id": token_id, "reason": reason}, actor)
+                commit.transaction.execute("DELETE FROM token_secrets WHERE id = ?", (token_id,))
+            return _token(commit, token_id)
+
+        return life.commit(work)
+
+
+def _check_grant(for_actor: str, role: str, scopes: Sequence[str] | None) -> None:
+    if role not in ROLES:
+        raise Invalid(f"A role is one of {', '.join(ROLES)}; not {brief(role)}.")
+    if role in (REVIEW, ADMIN) and actor_kind(for_actor) != "human":
+        raise Invalid(f"Only a human can have the role {role}, and {brief(for_actor)} is not one. Use read or write.")
+    if scopes is not None and role == ADMIN:
+        raise Invalid("An admin can make tokens for any scope, so it has them all. Give all scopes, or another role.")
+    if scopes is not None and not 1 <= len(scopes) <= MOST_SCOPES:
+        raise Invalid(f"A token has 1 to {MOST_SCOPES} scopes, or all of them; not {len(scopes)}.")
+
+
+def _ref_of(commit: Commit, life: Life, scope: str) -> int:
+    created = Envelope(type=types.SCOPE_CREATED, run=life.id, scope=commit.position + 1)
+    return scope_ref(commit.reader, scope) or commit.write(created, {"scope": scope}, actor=f"runtime:{life.run.app}")
+
+
+def _token(view: View, token: object) -> Token:
+    token_id = check_name(getattr(token, "id", token), "token's id")
+    if token_id.startswith(_PREFIX):  # and the message must not repeat it
+        raise Invalid("That is a token's secret. Give its id, which `tenure token list` shows.")
+    if not (found := _tokens(view, "t.id = ?", (token_id,))):
+        raise NotFound(f"There is no token {brief(token_id)}. `tenure token list` shows them.")
+    return found[0]
+
+
+def _tokens(view: View, where: str, arguments: Sequence[Any]) -> list[Token]:
+    sql = "SELECT t.position, t.revoked_at, s.id FROM tokens t LEFT JOIN token_secrets s ON s.id = t.id WHERE "
+    return [_described(view, *row) for row in view.reader.query(sql + where, arguments)]
+
+
+def _described(view: View, position: int, revoked_at: int | None, has_secret: str | None) -> Token:
+    envelope, plain = view.existing_event(position)
+    grant = values.untag(plain)
+    names = query_in(view.reader, "SELECT name FROM scopes WHERE ref IN (…)", grant["scopes"] or ())
+    end = times.from_text(grant["expires_at"])
+    return Token(
+        id=grant["token_id"],
+        actor=grant["for_actor"],
+        role=grant["role"],
+        scopes=None if grant["scopes"] is None else tuple(sorted(parse_scope(name) for (name,) in names if name)),
+        label=grant["label"],
+        state="revoked"
+        if revoked_at is not None
+        else "expired"
+        if end <= view.now
+        else ACTIVE
+        if has_secret
+        else "lost",
+        created_by=grant["created_by"],
+        created_at=times.to_datetime(envelope.ts),
+        expires_at=times.to_end_datetime(end),
+        revoked_at=None if revoked_at is None else times.to_datetime(revoked_at),
+        position=position,
+    )

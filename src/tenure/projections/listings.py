@@ -1,0 +1,25 @@
+"""The tables that spare listings a scan of the ledger."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tenure.ledger.envelope import Envelope
+from tenure.storage.interface import Tables
+
+POLICY = "policy"
+SCHEMA = "schema"
+
+
+def policy_changed(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    tables.execute("INSERT INTO rule_changes VALUES (?, ?)", (envelope.position, POLICY))
+
+
+def schema_changed(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    tables.execute("INSERT INTO rule_changes VALUES (?, ?)", (envelope.position, SCHEMA))
+
+
+def scope_counted(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    tables.execute(
+        "INSERT INTO tallies VALUES ('scopes', 1) ON CONFLICT (name) DO UPDATE SET total = tallies.total + 1"
+    )

@@ -1,0 +1,16 @@
+"""The table of the server's tokens."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tenure.ledger.envelope import Envelope
+from tenure.storage.interface import Tables
+
+
+def created(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    tables.execute("INSERT INTO tokens VALUES (?, ?, NULL)", (envelope.position, payload["token_id"]))
+
+
+def revoked(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    tables.execute("UPDATE tokens SET revoked_at = ? WHERE id = ?", (envelope.ts, payload["token_id"]))

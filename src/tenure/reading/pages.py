@@ -1,0 +1,141 @@
+"""Walking a scope's records a page at a time, along the index that finds them by key."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from tenure.basics import times
+from tenure.basics.names import check_name
+from tenure.errors import Invalid
+from tenure.memory.timeline import Timeline
+from tenure.projections.records import decode_timeline
+from tenure.reading.records import Record
+from tenure.storage.interface import Reader, Row
+
+T = TypeVar("T")
+
+MOST_IN_A_PAGE = 1000
+_MOST_QUERIES = 60
+_WIDEST_WINDOW = 200
+_TOP = 2**63 - 1
+_Number = Annotated[int, msgspec.Meta(ge=-_TOP, le=_TOP)]
+
+
+class Page(msgspec.Struct, Generic[T], frozen=True):
+    """Pass `next` as the `cursor` until it is `None`. The work for a page is bounded, so one may be short or empty."""
+
+    items: list[T]
+    next: str | None
+
+
+class Validity(msgspec.Struct, frozen=True):
+    """A record, and the intervals `[from, to)` over which it stands: none, once wholly corrected or retracted."""
+
+    record: Record
+    intervals: tuple[tuple[datetime, datetime | None], ...]
+
+
+class Stretch(msgspec.Struct, frozen=True):
+    """A range of the index: a zone's keyless records, or those with keys from `first` to `last`."""
+
+    scope: int
+    zone: str
+    first: str | None = None
+    last: str | None = None
+
+
+class _Place(msgspec.Struct, frozen=True, array_like=True):
+    """The last row that was looked at. A stretch of one key, or none, is walked from its latest end backwards."""
+
+    stretch: Annotated[int, msgspec.Meta(ge=0)] = 0
+    row: tuple[str | None, _Number, _Number] | None = None
+
+
+def validity_of(record: Record, timeline: Timeline) -> Validity:
+    pieces = timeline.standing()
+    return Validity(record, tuple((times.to_datetime(start), times.to_end_datetime(end)) for start, end in pieces))
+
+
+def stretches(scopes: Sequence[int], zones: Sequence[str], prefix: str | None) -> list[Stretch]:
+    found = []
+    for scope in scopes:
+        for zone in zones:
+            found.append(Stretch(scope, zone, prefix or "", (prefix or "") + "\U0010ffff" * 4))
+            found += [] if prefix else [Stretch(scope, zone)]
+    return found
+
+
+def walk(
+    reader: Reader,
+    along: Sequence[Stretch],
+    keep: Callable[[Timeline], Timeline | None],
+    *,
+    cursor: str | None,
+    limit: int,
+    begun_by: int = _TOP,
+    standing_after: int = -_TOP,
+) -> Page[Timeline]:
+    """The two times only let the walk pass over rows without reading them. `keep` has the last word."""
+    if type(limit) is not int or not 1 <= limit <= MOST_IN_A_PAGE:
+        raise Invalid(f"A page's limit is a whole number from 1 to {MOST_IN_A_PAGE}.")
+    place, size = _place_in(cursor), limit + 1
+    found: list[Timeline] = []
+    for _ in range(_MOST_QUERIES):
+        if place.stretch >= len(along):
+            break
+        stretch = along[place.stretch]
+        rows = _rows(reader, stretch, place, size, begun_by, standing_after)
+        for key, until, serial, document in rows:
+            if document and not (timeline := decode_timeline(document)).erased and (kept := keep(timeline)):
+                if len(found) == limit:
+                    return Page(found, _cursor_at(place))
+                found.append(kept)
+            # A key's ended records come first, and however many they are, one step passes them all.
+            ended = stretch.first != stretch.last and until <= standing_after
+            place = _Place(place.stretch, (key, standing_after, _TOP) if ended else (key, until, serial))
+        if len(rows) < size:
+            place = _Place(place.stretch + 1)
+        else:
+            size = max(size, min(size * 2, _WIDEST_WINDOW))
+    return Page(found, _cursor_at(place) if place.stretch < len(along) else None)
+
+
+def _rows(reader: Reader, stretch: Stretch, place: _Place, size: int, begun_by: int, standing_after: int) -> list[Row]:
+    values: list[Any]
+    if stretch.first != stretch.last:
+        key, until, serial = place.row or (None, 0, 0)
+        start = (key, until, serial) if key and key >= (stretch.first or "") else (stretch.first, -_TOP, 0)
+        where, values = "(key, stands_until, serial) > (?, ?, ?) AND key <= ?", [*start, stretch.last]
+        order = "key, stands_until, serial"
+    else:
+        _, until, serial = place.row or (None, _TOP, _TOP)
+        where, values = ("key IS NULL", []) if stretch.first is None else ("key = ?", [stretch.first])
+        where += " AND (stands_until, serial) < (?, ?) AND stands_until > ?"
+        values += [until, serial, standing_after]
+        order = "key DESC, stands_until DESC, serial DESC"
+    return reader.query(
+        "SELECT key, stands_until, serial, CASE WHEN valid_from <= ? AND stands_until > ? THEN document END"
+        f" FROM records WHERE scope = ? AND zone = ? AND {where} ORDER BY {order} LIMIT ?",
+        (begun_by, standing_after, stretch.scope, stretch.zone, *values, size),
+    )
+
+
+def _cursor_at(place: _Place) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(place)).decode().rstrip("=")
+
+
+def _place_in(cursor: str | None) -> _Place:
+    if cursor is None:
+        return _Place()
+    try:
+        place = msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=_Place)
+        if place.row and place.row[0] is not None:
+            check_name(place.row[0], "key")
+    except (ValueError, TypeError, msgspec.MsgspecError, Invalid):
+        raise Invalid("That is not a cursor of this listing. Pass a page's `next` as it is.") from None
+    return place
