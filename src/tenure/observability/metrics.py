@@ -1,0 +1,96 @@
+"""`Metrics`: daily summaries that are kept up to date with a ledger."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+
+import msgspec
+
+from tenure.api.system import System
+from tenure.basics.names import Scope, scope_texts
+from tenure.basics.times import When
+from tenure.journal.search import check_count
+from tenure.observability.reports import Report, Reporter
+from tenure.observability.settings import Source
+from tenure.observability.tally import Tally
+from tenure.observability.track import Track, extent
+from tenure.projections.sessions import scope_ref
+
+_STEP = 2000  # positions that are read at a time, while no lock keeps a report waiting
+
+
+class _Count(msgspec.Struct):
+    """A tally, how far it has read, and the last erasure before it began."""
+
+    tally: Tally
+    track: Track
+    erasure: int
+    position: int = 0
+
+
+class Metrics:
+    """Daily summaries of a system's fact track, in memory. It is safe across threads, and writes nothing.
+
+    With `scopes`, only rows of those scopes are counted, and so no runs. `prices` and `thresholds` are mappings,
+    or the paths of JSON or TOML files.
+    """
+
+    def __init__(
+        self,
+        system: System,
+        *,
+        scopes: Iterable[Scope] | None = None,
+        prices: Source | None = None,
+        thresholds: Source | None = None,
+    ) -> None:
+        self._journal = system._journal
+        self._scopes = None if scopes is None else scope_texts(scopes)
+        self._reporter = Reporter(prices, thresholds)
+        self._refreshing = threading.Lock()
+        self._lock = threading.Lock()
+        self._head, erasure = extent(self._journal)
+        self._shown = self._counting = self._new_count(erasure)
+
+    @property
+    def position(self) -> int:
+        """A report covers the ledger up to here."""
+        return self._shown.position
+
+    def refresh(self, limit: int | None = None) -> bool:
+        """Reads on, by `limit` positions at most. Returns whether it has reached the end of the ledger.
+
+        After an erasure it counts again from the start, and reports keep their figures until that has caught up.
+        """
+        with self._refreshing:
+            self._head, erasure = extent(self._journal)
+            if self._counting is self._shown and erasure != self._shown.erasure:
+                self._counting = self._new_count(erasure)
+            count = self._counting
+            end = self._head if limit is None else min(self._head, count.position + check_count(limit, "limit"))
+            if self._scopes is not None:
+                count.tally.scopes = {scope_ref(self._journal.database, name) or -1 for name in self._scopes}
+            while count.position < end:
+                self._step(count, min(end, count.position + _STEP))
+            return self._shown.position == self._head and self._shown.erasure == erasure
+
+    def report(self, since: When | None = None, until: When | None = None) -> Report:
+        """`days`, their `total` and `findings`, as of `position` of `head`. It reads nothing: `refresh` does.
+
+        The result is ready for JSON. Its parts are shared between reports, so copy what you would change.
+        """
+        with self._lock:
+            report = self._reporter.report(self._shown.tally, since, until)
+            return {"position": self._shown.position, "head": self._head, **report}
+
+    def _new_count(self, erasure: int) -> _Count:
+        return _Count(Tally(), Track(self._journal), erasure)
+
+    def _step(self, count: _Count, through: int) -> None:
+        rows = list(count.track.between(count.position, through))
+        with self._lock:
+            for row in rows:
+                count.tally.add(row)
+            count.position = through
+            if through >= self._shown.position:
+                self._shown = count

@@ -1,0 +1,79 @@
+"""A tally's days as a report: priced, summarised, totalled and held against the thresholds."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, NamedTuple, TypeAlias
+
+from tenure.basics import times
+from tenure.observability.prices import Prices
+from tenure.observability.settings import Source
+from tenure.observability.summary import Summary, summarize
+from tenure.observability.tally import Counts, Tally, add_into, new_counts
+from tenure.observability.thresholds import Thresholds
+
+Report: TypeAlias = dict[str, Any]
+
+
+class _Day(NamedTuple):
+    changes: int
+    counts: Counts
+    summary: Summary
+    findings: list[dict[str, Any]]
+
+
+class Reporter:
+    """It works a day out again only if that day has changed, so a report costs the same however many rows it covers."""
+
+    def __init__(self, prices: Source | None, thresholds: Source | None) -> None:
+        self._prices = Prices({} if prices is None else prices)
+        self._thresholds = Thresholds({} if thresholds is None else thresholds)
+        self._tally: Tally | None = None
+        self._days: dict[str, _Day] = {}
+        self._earlier: tuple[object, Counts] = (None, new_counts())  # the sum of a report's days but the last
+        self._total: tuple[object, Summary] = (None, {})
+
+    def report(self, tally: Tally, since: times.When | None, until: times.When | None) -> Report:
+        if tally is not self._tally:
+            self._tally, self._days, self._earlier, self._total = tally, {}, (None, new_counts()), (None, {})
+        first = "" if since is None else times.to_text(times.start_of(since, "since"))[:10]
+        last = "9999-12-31" if until is None else times.to_text(times.last_instant_of(until, "until"))[:10]
+        days = {day: self._day(tally, day) for day in sorted(tally.days) if first <= day <= last}
+        return {
+            "days": [each.summary for each in days.values()],
+            "total": self._total_of(days),
+            "findings": [finding for each in days.values() for finding in each.findings],
+        }
+
+    def _day(self, tally: Tally, day: str) -> _Day:
+        known = self._days.get(day)
+        if known is None or known.changes != tally.changes[day]:
+            counts = self._priced(tally.days[day], day)
+            summary = {"day": day, **summarize(counts)}
+            known = self._days[day] = _Day(tally.changes[day], counts, summary, self._thresholds.findings(summary))
+        return known
+
+    def _priced(self, counts: Counts, day: str) -> Counts:
+        priced = counts.copy()
+        for (measure, model), usage in counts.items():
+            if measure == "usage":
+                cost = self._prices.cost(model, day, usage)
+                extra: dict[str, Any] = {"unpriced_calls": usage["model_calls"]} if cost is None else {"cost": cost}
+                priced[measure, model] = Counter({**usage, **extra})
+        return priced
+
+    def _total_of(self, days: dict[str, _Day]) -> Summary:
+        versions = [(day, each.changes) for day, each in days.items()]
+        if self._total[0] != versions:
+            parts = [each.counts for each in days.values()]
+            if self._earlier[0] != versions[:-1]:
+                self._earlier = (versions[:-1], _merged(parts[:-1]))
+            self._total = (versions, summarize(_merged([self._earlier[1], *parts[-1:]])))
+        return self._total[1]
+
+
+def _merged(parts: list[Counts]) -> Counts:
+    total = new_counts()
+    for part in parts:
+        add_into(total, part)
+    return total

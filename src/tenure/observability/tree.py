@@ -1,0 +1,189 @@
+"""A session's spans as a tree, with what is wrong with it: orphans, cycles and calls without results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from tenure.api.system import System
+from tenure.basics import times
+from tenure.basics.names import Scope, brief, check_name, scope_text
+from tenure.calls.history import call_row
+from tenure.capabilities.failures import OK, RUNNING, UNKNOWN
+from tenure.errors import NotFound
+from tenure.journal.events import decode_rows
+from tenure.journal.journal import Journal
+from tenure.journal.search import pages
+from tenure.journal.view import View
+from tenure.ledger import types
+from tenure.ledger.envelope import open_body
+from tenure.observability import claims
+from tenure.observability.spans import IMPORTED, SESSION, TOOL, UNFINISHED, Span, Spans, cut_short
+from tenure.runs.listing import list_runs
+from tenure.storage.interface import query_in
+
+ORPHAN, CYCLE, NO_RESULT = "orphan", "cycle", "no_result"
+
+
+def trace(system: System, session_id: str, *, scope: Scope) -> dict[str, Any]:
+    """The spans of a session, from every run, and of the sessions nested in it within the scope.
+
+    `spans` is in the order of drawing, each with its `depth`, so that no reader needs recursion. Each of `findings`
+    has a `kind`, a `position` and a `message`. All is ready for JSON.
+    """
+    journal = system._journal
+    name = check_name(session_id, "session id")
+    spans = journal.database.retrying(lambda: _spans_of(journal, scope_text(scope), name))
+    parents, flags = _linked(spans)
+    drawn = [_described(span, depth, flags[span.position]) for span, depth in _in_order(spans, parents)]
+    findings = [
+        {"kind": flag, "position": each["position"], "span_id": each["span_id"], "message": _message(flag, each)}
+        for each in drawn
+        for flag in each["flags"]
+    ]
+    return {"session_id": name, "spans": drawn, "findings": findings}
+
+
+def _spans_of(journal: Journal, scope: str, name: str) -> list[Span]:
+    with journal.view() as view:
+        sql = "SELECT ref, scope FROM sessions WHERE scope = (SELECT ref FROM scopes WHERE name = ?) AND name = ?"
+        rows = view.reader.query(sql, (scope, name))
+        if not rows:
+            raise NotFound(f"There is no session {brief(name)} in the scope {brief(scope)}. See `tenure sessions`.")
+        sessions = nested = [rows[0][0]]
+        sql = f"SELECT ref FROM sessions WHERE scope = {rows[0][1]:d} AND name IS NOT NULL AND parent IN (…)"
+        while nested := [row[0] for row in query_in(view.reader, sql, nested)]:
+            sessions = sessions + nested
+    reader = Spans(journal)
+    spans: list[Span] = []
+    for session in sessions:
+        spans += reader.between(0, view.position, session)
+    with journal.view() as view:
+        spans += _left_open(journal, view, list(reader.open.values()))
+        for span in spans:
+            if span.kind == TOOL and span.status == UNKNOWN:
+                settled = call_row(view.reader, span.details["call_id"]).status
+                span.details["settled_as"] = None if settled in (UNKNOWN, RUNNING) else settled
+        for session in sessions:
+            spans += _imported(view, session)
+    return sorted(spans, key=lambda span: span.position)
+
+
+def _left_open(journal: Journal, view: View, spans: list[Span]) -> list[Span]:
+    runs = {id: list_runs(view, journal.database, "id = ?", (id,))[0] for id in {span.run_id for span in spans}}
+    return [it if runs[it.run_id].state == "live" else cut_short(it, died=runs[it.run_id].unclosed) for it in spans]
+
+
+def _imported(view: View, session: int) -> list[Span]:
+    """The prototype's lines name their own spans. The same line may have come from two of its files."""
+    spans: dict[str, Span] = {}
+    where, values = " AND session = ? AND type = ? AND body IS NOT NULL", (session, types.PROTOTYPE_LINE)
+    for page in pages(view.reader, 0, view.position, where, values, columns="position, envelope, body"):
+        for envelope, body in decode_rows(page):
+            line = open_body(body or b"").payload
+            links = {name: link for name, link in claims.payload_of(line).items() if isinstance(link, str) and link}
+            if "_span_id" not in links:
+                continue
+            span = spans.setdefault(
+                links["_span_id"],
+                Span(
+                    kind=IMPORTED,
+                    name=str(line["event_type"]),
+                    trace_id=links.get("_trace_id"),
+                    span_id=links["_span_id"],
+                    parent_span_id=links.get("_parent_span_id"),
+                    start=times.from_text(line["ts"]) if line["ts"] else envelope.ts,
+                    status=OK,
+                    position=envelope.position,
+                    run_id=line["run_id"] or envelope.run,
+                    scope=envelope.scope,
+                    session=session,
+                ),
+            )
+            if line["event_type"] in (claims.TOOL_CALL, claims.TOOL_RESULT):
+                span.details["tool"] = claims.tool_of(line)
+            if line["event_type"] == claims.TOOL_RESULT:
+                span.status, span.details["answered"] = claims.status_of(line), True
+    _flag_unanswered(list(spans.values()))
+    return list(spans.values())
+
+
+def _flag_unanswered(spans: list[Span]) -> None:
+    """A result answers the call that is its parent or, failing that, the oldest waiting call of its tool."""
+    waiting: dict[str | None, Span] = {}
+    for span in spans:
+        answered = span.details.pop("answered", False)
+        if span.name == claims.TOOL_CALL and not answered:
+            waiting[span.span_id] = span
+        elif span.name == claims.TOOL_RESULT and not waiting.pop(span.parent_span_id, None):
+            waiting.pop(next((id for id, call in waiting.items() if call.details == span.details), None), None)
+    for call in waiting.values():
+        call.status, call.error = UNKNOWN, UNFINISHED
+
+
+def _linked(spans: list[Span]) -> tuple[dict[int, int | None], dict[int, list[str]]]:
+    """Each span's parent and flags, by position. A cycle is cut at its earliest span."""
+    by_id = {(span.trace_id, span.span_id): span.position for span in reversed(spans) if span.span_id}
+    parents = {span.position: by_id.get((span.trace_id, span.parent_span_id or "")) for span in spans}
+    flags: dict[int, list[str]] = {span.position: [] for span in spans}
+    for span in spans:
+        # A session's parent may be the host's span, which is not in the ledger.
+        if span.parent_span_id and parents[span.position] is None and span.kind != SESSION:
+            flags[span.position].append(ORPHAN)
+        is_call = span.kind == TOOL or span.name == claims.TOOL_CALL
+        if is_call and span.status in (UNKNOWN, RUNNING) and not span.details.get("settled_as"):
+            flags[span.position].append(NO_RESULT)
+    reached_from: dict[int, int] = {}
+    for start in parents:
+        path, at = [], start if start not in reached_from else None
+        while at is not None and at not in reached_from:
+            reached_from[at] = start
+            path.append(at)
+            at = parents[at]
+        if at is not None and reached_from[at] == start:
+            earliest = min(path[path.index(at) :])
+            parents[earliest] = None
+            flags[earliest].append(CYCLE)
+    return parents, flags
+
+
+def _in_order(spans: list[Span], parents: dict[int, int | None]) -> Iterator[tuple[Span, int]]:
+    children: dict[int | None, list[Span]] = {}
+    for span in reversed(spans):
+        children.setdefault(parents[span.position], []).append(span)
+    waiting = [(root, 0) for root in children.get(None, ())]
+    while waiting:
+        span, depth = waiting.pop()
+        yield span, depth
+        waiting += [(child, depth + 1) for child in children.get(span.position, ())]
+
+
+def _described(span: Span, depth: int, flags: list[str]) -> dict[str, Any]:
+    return {
+        "depth": depth,
+        "kind": span.kind,
+        "name": span.name,
+        "status": span.status,
+        "error": span.error,
+        "started_at": times.to_text(span.start),
+        "duration_ms": None if span.end is None else (span.end - span.start) / 1000,
+        "trace_id": span.trace_id,
+        "span_id": span.span_id,
+        "parent_span_id": span.parent_span_id,
+        "position": span.position,
+        "run_id": span.run_id,
+        "details": span.details,
+        "flags": flags,
+    }
+
+
+def _message(flag: str, span: dict[str, Any]) -> str:
+    what = f"{span['details'].get('tool', span['name'])} at position {span['position']}"
+    if flag == ORPHAN:
+        return f"{what} names the parent {span['parent_span_id']}, which is not in this session."
+    if flag == CYCLE:
+        return f"{what} is its own ancestor."
+    if span["status"] == RUNNING:
+        return f"The call to {what} has no result yet. Its run is live."
+    advice = f" See `tenure calls show {span['details']['call_id']}`." if span["kind"] == TOOL else ""
+    return f"The call to {what} has no result.{advice}"
