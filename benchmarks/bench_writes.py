@@ -67,16 +67,18 @@ def measure(folder: Path) -> Iterator[Result]:
             return s.remember(f"key.{next(keys)}", PAYLOAD, provenance=QUOTE)
 
         yield rate_ratio(
-            "Single events, against raw sqlite3", lambda: seconds(lambda: message(s), 600), floor, at_least=0.7
+            "Single events, against raw sqlite3", lambda: seconds(lambda: message(s), 600), floor, at_least=0.8
         )
         yield rate_ratio("Facts, against raw sqlite3", lambda: seconds(fact, 600), floor, at_least=0.35)
         yield rate_ratio(
             "Events in batches of 100, against raw sqlite3",
             lambda: seconds(batch, 30) / 100,
             lambda: seconds(lambda: raw(100), 30) / 100,
+            at_least=0.4,
         )
         yield rate_ratio(
             "Single events on 16 threads, against one",
             lambda: on_threads(run, 16, message, 100),
             lambda: on_threads(run, 1, message, 600),
+            at_least=2,
         )
