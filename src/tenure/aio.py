@@ -141,6 +141,7 @@ class Session(_Closing[tenure.Session]):
     def __init__(self, sync: tenure.Session) -> None:
         super().__init__(sync)
         self.id, self.scope, self.actor, self.trace_id = sync.id, sync.scope, sync.actor, sync.trace_id
+        self.role = sync.role
         self.memory = Memory(sync.memory)
         self.state = SessionState(sync.state)
 
@@ -151,6 +152,8 @@ class Session(_Closing[tenure.Session]):
     remember = _threaded(tenure.Session.remember)
     decide = _threaded(tenure.Session.decide)
     retract = _threaded(tenure.Session.retract)
+    authorize = _threaded(tenure.Session.authorize)
+    veto = _threaded(tenure.Session.veto)
     propose = _threaded(tenure.Session.propose)
     events = _listed(tenure.Session.events)
     close = _threaded(tenure.Session.close)

@@ -11,6 +11,7 @@ from tenure.api import opening
 from tenure.api.run import Run, checked_exit_reason
 from tenure.api.session import Session
 from tenure.api.system import System
+from tenure.api.turns import refuse_an_agent
 from tenure.basics import times
 from tenure.basics.files import PathLike
 from tenure.basics.limits import Limits
@@ -62,7 +63,8 @@ class Attachment(Run):
             return super().session(session_id, **options)
 
     def shutdown(self, exit_reason: str = "normal") -> None:
-        checked_exit_reason(exit_reason)
+        if not checked_exit_reason(exit_reason).startswith("signal:"):
+            refuse_an_agent()
         with self._lock:
             run, self._run = self._run, None
         if run is not None:

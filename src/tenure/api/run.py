@@ -12,12 +12,15 @@ import msgspec
 
 from tenure.api.calls import RunCalls, RunCapabilities
 from tenure.api.session import Session
+from tenure.api.staged import StagedSession
+from tenure.api.turns import refuse_an_agent
 from tenure.audit import keys
 from tenure.basics.names import Scope, check_name, check_reason, require_human, scope_text
 from tenure.calls.registry import Registry
 from tenure.calls.tools import tool_of
 from tenure.capabilities import Descriptor
 from tenure.errors import Blocked, Conflict, Invalid, NotFound, TenureError
+from tenure.gate.roles import RESTRAINTS, check_role
 from tenure.governance import erasure, receipts, review
 from tenure.governance.policies import RunPolicies
 from tenure.governance.proposals import ProposalInfo
@@ -50,6 +53,7 @@ class Run:
 
     @property
     def _life(self) -> Life:
+        refuse_an_agent()
         return self._current()[1]
 
     @property
@@ -64,11 +68,11 @@ class Run:
 
     @property
     def id(self) -> str:
-        return self._life.id
+        return self._current()[1].id
 
     @property
     def app(self) -> str:
-        return self._life.run.app
+        return self._current()[1].run.app
 
     @property
     def process_id(self) -> str:
@@ -144,14 +148,20 @@ class Run:
         persona: str | None = None,
         on_behalf_of: str | None = None,
         traceparent: str | None = None,
+        role: str | None = None,
     ) -> Session:
         """Starts a session in a scope, or resumes the one of that id.
 
         It may also read and cite the scopes in `reads`. `traceparent` joins a W3C trace that is under way.
+        An agent's `role` is enforced by the gate, and passes to the sessions nested in this one.
         """
-        return Session(
-            self._life, self._registry, session_id, scope, actor, reads, parent, persona, on_behalf_of, traceparent
-        )
+        if isinstance(parent, Session) and parent.role is not None:
+            if role not in (None, parent.role):
+                raise Invalid(f"A nested session keeps its parent's role, {parent.role}. Leave `role` out.")
+            role, actor = parent.role, actor or parent.actor
+        kind = StagedSession if role is not None and check_role(role, actor) in RESTRAINTS else Session
+        names = (persona, on_behalf_of, traceparent, role)
+        return kind(self._life, self._registry, session_id, scope, actor, reads, parent, *names)
 
     def recover(self) -> list[str]:
         """Takes over this app's runs that have died since the boot. Returns their ids."""
@@ -234,7 +244,9 @@ class Run:
 
     def shutdown(self, exit_reason: str = "normal") -> None:
         """Ends the run. A host that handles a signal itself passes `signal:N`."""
-        self._life.shut_down(checked_exit_reason(exit_reason))
+        reason = checked_exit_reason(exit_reason)
+        # A signal's handler runs in the middle of whatever it interrupts, which may be an agent's turn.
+        (self._current()[1] if reason.startswith("signal:") else self._life).shut_down(reason)
 
     def __enter__(self) -> Self:
         return self

@@ -16,17 +16,19 @@ from tenure.api.usage import usage_payload
 from tenure.api.working_state import Change, SessionState
 from tenure.basics import times
 from tenure.basics.identity import new_id, new_span_id, new_trace_id
-from tenure.basics.names import Scope, check_actor, check_name, parse_scope, scope_text, scope_texts
+from tenure.basics.names import Scope, check_actor, check_name, check_reason, parse_scope, scope_text, scope_texts
 from tenure.calls import bus
 from tenure.calls.admission import Caller
 from tenure.calls.pending import PendingCall
 from tenure.calls.registry import Registry
 from tenure.errors import Invalid, RunEnded, TenureError
+from tenure.gate.acts import Hearing, checked_act
 from tenure.gate.author import Author
 from tenure.gate.batch import Batch
 from tenure.gate.enact import Outcome, Write, enact
 from tenure.gate.ruling import judge
-from tenure.journal.events import Event
+from tenure.governance import review
+from tenure.journal.events import Event, events_at
 from tenure.journal.search import Events, Search, check_count
 from tenure.journal.view import Commit, View
 from tenure.ledger import types, values
@@ -75,6 +77,7 @@ class Session:
         persona: str | None,
         on_behalf_of: str | None,
         traceparent: str | None,
+        role: str | None = None,
     ) -> None:
         limits = self._limits = life.journal.limits
         trace_id, parent_span_id = (
@@ -94,6 +97,7 @@ class Session:
             parent_span_id=parent_span_id,
             persona=None if persona is None else check_name(persona, "persona", limits),
             on_behalf_of=None if on_behalf_of is None else check_name(on_behalf_of, "on_behalf_of", limits),
+            role=role,
         )
         self._lock = threading.Lock()
         self._closed = False
@@ -101,7 +105,10 @@ class Session:
         self.scope = parse_scope(self._scope)
         self.memory = Memory(life.journal, tuple(dict.fromkeys((self._scope, *self._reads))), draft=self._draft)
         self.state = SessionState(life.journal, self._scope, self._change)
+        self.role = role
         self._nested = False
+        if role is not None:  # law: AG-04
+            self._nested = True  # an agent is never at the application's outer edge
         self._unerased: tuple[Author | None, int] = (None, 0)  # an author, and a position at which it was whole
         if isinstance(parent, Session):
             if parent._life.journal.system_id != life.journal.system_id:
@@ -227,6 +234,33 @@ class Session:
         """The first half of `call`, for a framework that runs the tool itself."""
         return bus.begin(self._caller(), name, arguments, idempotency_key)
 
+    def authorize(
+        self,
+        /,
+        action: str,
+        content: Any = None,
+        *,
+        parts: Iterable[str] = (),
+        after: int | None = None,
+        **context: Any,
+    ) -> Event:
+        """Puts a further action to the policy, once for each of `parts`. It commits at once, also in a batch.
+
+        If that allows it, the action's own event is written with `content` and returned; or else the check is.
+        With `after`, it is a `Conflict` if the session has such an event past that position.
+        """
+        act = checked_act(action, context, parts, content, self._limits)
+        after = None if after is None else check_count(after, "after")
+        bench, span = self._life.journal.bench, self._flow().span
+        return self._act(
+            lambda commit, by: Hearing(commit, by, act, self._limits, span).decide(bench(commit.state), after)
+        )
+
+    def veto(self, proposal_id: str, *, reason: str) -> Event:
+        """Ends another actor's held proposal in this scope. Only a session in the role `adversary` can."""
+        reason = check_reason(reason)
+        return self._act(lambda commit, by: review.veto(self._life, commit, by, proposal_id, reason))
+
     def events(self, last: int | None = None, *, event_type: str | Sequence[str] | None = None) -> Events:
         """This session's committed events, from every run, oldest first."""
         search = Search(self._life.journal.database, {"event_type": event_type}, session=self._author.session)
@@ -295,6 +329,12 @@ class Session:
 
     def __repr__(self) -> str:
         return f"<Session {self.id!r} in {self._scope!r} as {self.actor!r}>"
+
+    def _act(self, work: Callable[[Commit, Author], int | TenureError]) -> Event:
+        outcome = self._commit(work)
+        if isinstance(outcome, TenureError):
+            raise outcome
+        return events_at(self._life.journal.database, [outcome])[0]
 
     def _caller(self) -> Caller:
         return Caller(self._life, self._registry, self._commit, self.span_id)

@@ -14,6 +14,7 @@ from typing import BinaryIO, Self, Unpack
 from tenure.api.calls import Calls, Capabilities
 from tenure.api.run import Run
 from tenure.api.status import Status, status_of
+from tenure.api.turns import refuse_an_agent
 from tenure.api.working_state import State
 from tenure.audit import backup, export, proofs, rebuild, signing, verify
 from tenure.audit.verify import Progress, Report
@@ -71,6 +72,7 @@ class System:
 
         `generation` is the one that the app writes, or several, for a rolling deploy.
         """
+        refuse_an_agent()
         app = check_name(app, "app", self._journal.limits)
         life = Life(self._journal, app, declared_generations(generation), recover=recover, lease=self._lease)
         with self._lock:
@@ -260,6 +262,7 @@ class System:
 
     def close(self) -> None:
         """Shuts down the runs that this handle booted, and lets go of the store."""
+        refuse_an_agent()
         self._close("normal")
 
     def __enter__(self) -> Self:

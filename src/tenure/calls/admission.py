@@ -19,6 +19,7 @@ from tenure.capabilities.descriptor import digest
 from tenure.capabilities.failures import BLOCKED, ERROR, OK, RUNNING, UNKNOWN
 from tenure.errors import Blocked, CallFailed, Invalid, NeedsReview, TenureError
 from tenure.gate.author import Author
+from tenure.gate.roles import RESTRAINTS, restrained
 from tenure.journal.view import Commit
 from tenure.ledger import types, values
 from tenure.ledger.envelope import seal_body
@@ -148,6 +149,8 @@ class Admission:
             self._request.arguments,
             self._request.kept,
         )
+        if author.role in RESTRAINTS and not descriptor.read_only:  # law: AG-01
+            return restrained(author.role, verdict), None
         if verdict.verdict == DENY:
             return verdict, None
         if descriptor.pinned and not is_accepted(commit.reader, self._request.tool):  # law: CA-08
@@ -194,8 +197,8 @@ class Admission:
         call_id, name = call_id_at(self._commit.position + 1), self._descriptor.name
         position = self._record(call_id, verdict, hold, None)
         reason, hits = self._request.redacted(verdict.reason), verdict.rule_hits
-        if hits == ("CA-06",):
-            return Blocked(reason, code="CA-06")
+        if hits == ("CA-06",) or verdict.would_be:
+            return Blocked(reason, code=hits[0])
         if verdict.verdict == DENY:
             message = f"The policy denies this call to {name} ({', '.join(hits)}). {reason}".rstrip()
             return Blocked(f"{message} See `tenure policy show`.", rule_hits=hits)
@@ -240,6 +243,8 @@ class Admission:
         }
         if hold:
             check["proposal_id"] = proposal_id
+        if verdict.would_be:
+            check["would_be"] = verdict.would_be
         if verdict.votes:
             check["votes"] = verdict.votes
         self._append(types.POLICY_CHECK, check, **shared)

@@ -28,6 +28,7 @@ def ask_policy(
         scope=author.scope_name,
         persona=author.persona or "",
         on_behalf_of=author.on_behalf_of or "",
+        role=author.role or "",
         generation=generation,
         tool=descriptor.name,
         provider=descriptor.provider,

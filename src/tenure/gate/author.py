@@ -24,6 +24,7 @@ class Author(msgspec.Struct, frozen=True, kw_only=True):
     reads: tuple[str, ...] | None = ()  # None: every scope, for what was checked when it was first proposed
     persona: str | None = None
     on_behalf_of: str | None = None
+    role: str | None = None
 
     def envelope(self, event_type: str, **fields: Any) -> Envelope:
         return Envelope(
@@ -49,4 +50,5 @@ def author_of(view: View, proposed: Envelope, entry: dict[str, Any], run_id: str
         reads=None,
         persona=opening.get("persona"),
         on_behalf_of=opening.get("on_behalf_of"),
+        role=opening.get("role"),
     )

@@ -10,8 +10,9 @@ from tenure.basics.limits import WIDEST_LIMITS, Limits
 from tenure.basics.names import parse_scope
 from tenure.errors import Blocked, NeedsReview, TenureError
 from tenure.gate.author import Author
+from tenure.gate.roles import SHADOW, restrained
 from tenure.gate.ruling import Ruling, holds_secret
-from tenure.journal.view import Appender
+from tenure.journal.view import Appender, Commit
 from tenure.ledger import types, values
 from tenure.ledger.envelope import Envelope, seal_body
 from tenure.memory.proposal import ZONES, Proposal, from_entry
@@ -60,6 +61,8 @@ class Write:
 
 def enact(ledger: Appender, author: Author, write: Write, ruling: Ruling) -> Outcome:
     """A refusal is returned and not raised, as its events are to be committed too."""
+    if author.role == SHADOW and isinstance(ledger, Commit):  # law: AG-01
+        ruling = Ruling(ruling.case, restrained(SHADOW, ruling.verdict))
     proposal = ruling.case.proposal
     entry = {"proposal_id": write.proposal_id, "actor": author.actor, **_entry_to_keep(ruling)}
     zone = proposal.zone if proposal.zone in ZONES else None
@@ -91,6 +94,8 @@ def record_verdict(ledger: Appender, author: Author, write: Write, ruling: Rulin
     }
     if verdict.votes:
         payload["votes"] = verdict.votes
+    if verdict.would_be:
+        payload["would_be"] = verdict.would_be
     if ruling.approved_by:
         payload["approved_by"] = ruling.approved_by
     envelope = write.envelope(author, types.POLICY_CHECK)
@@ -132,6 +137,8 @@ def error_of(write: Write, ruling: Ruling) -> TenureError:
         if isinstance(ruling.refusal, Blocked):
             ruling.refusal.proposal_id = write.proposal_id
         return ruling.refusal
+    if verdict.would_be:
+        return Blocked(verdict.reason, code=verdict.rule_hits[0], proposal_id=write.proposal_id)
     if verdict.verdict == DENY:
         return Blocked(
             f"The policy denies this write ({', '.join(verdict.rule_hits)}). {verdict.reason}".rstrip()

@@ -71,6 +71,7 @@ def question_of(author: Author, proposal: Proposal, findings: dict[str, Any]) ->
         scope=author.scope_name,
         persona=author.persona or "",
         on_behalf_of=author.on_behalf_of or "",
+        role=author.role or "",
         zone=proposal.zone,
         key=proposal.key or "",
         provenance=(kind, source, verifier),

@@ -24,7 +24,7 @@ CALL = "call"
 
 
 class ProposalInfo(msgspec.Struct, frozen=True, kw_only=True):
-    """`status` is `held`, `approved`, `settled`, `rejected`, `ended` (a rival was chosen) or `blocked`.
+    """`status` is `held`, `approved`, `settled`, `rejected`, `vetoed`, `ended` (a rival was chosen) or `blocked`.
 
     A held call has the action `call`, its tool as `key` and its arguments as `value`. Its approval ends up `spent`.
     """
@@ -91,6 +91,11 @@ def filed_where(view: View, where: str, arguments: tuple[Any, ...]) -> list[File
                     name: entry[name] for name in ("call_id", "version")
                 }
                 proposal = Proposal(action=CALL, schema_version=None, zone="")
+            elif envelope.type == types.ACTION_REQUESTED:
+                entry = {"key": entry["context"].get("key"), "value": entry.get("content")} | {
+                    name: entry[name] for name in ("actor", "action", "context", "parts")
+                }
+                proposal = Proposal(action=CALL, schema_version=None, zone="")  # it is approved as a call is
             else:
                 proposal = proposal_in(entry)
             found.append(Filed(proposal_id, status, envelope, entry, check, proposal))

@@ -216,7 +216,7 @@ def _with_copies(view: View, record_ids: set[str]) -> list[Timeline]:
 
 def _twin_proposals(view: View, timeline: Timeline) -> list[str]:
     """Proposals of the record's own key and value that were held, refused or ended."""
-    where = "status IN ('held', 'blocked', 'rejected', 'ended') AND scope = ? AND key = ?"
+    where = "status IN ('held', 'blocked', 'rejected', 'vetoed', 'ended') AND scope = ? AND key = ?"
     twins = filed_where(view, where, (timeline.scope, timeline.key)) if timeline.key else []
     entry = view.existing_event(timeline.statements[0].proposed)[1] if twins else None
     value = entry and fingerprint(entry.get("value"))

@@ -9,12 +9,15 @@ import msgspec
 
 from tenure.basics.names import actor_kind, brief, check_actor, check_reason, require_human
 from tenure.errors import Blocked, Conflict, Invalid, NotFound, TenureError
+from tenure.gate.acts import Act, Hearing
 from tenure.gate.author import Author
 from tenure.gate.enact import Outcome, Write, commit_record, enact, error_of, proposal_in, record_verdict
+from tenure.gate.roles import ADVERSARY
 from tenure.gate.ruling import Ruling, judge
 from tenure.governance.proposals import CALL, Filed, ProposalInfo, describe, filed, held_for_key
 from tenure.journal.view import Commit
 from tenure.ledger import types, values
+from tenure.ledger.envelope import seal_body
 from tenure.memory.proposal import confidence_percent
 from tenure.memory.trust import RANK
 from tenure.policy.verdict import ALLOW, DENY
@@ -59,6 +62,27 @@ def reject(life: Life, proposal_id: str, actor: str, reason: str) -> None:
         _close(commit, held, held.author(commit, life.id), types.REVIEW_REJECTED, actor, reason=reason)
 
     life.commit(work)
+
+
+def veto(life: Life, commit: Commit, adversary: Author, proposal_id: str, reason: str) -> int | TenureError:
+    """Ends a held proposal on an adversary's word, if the policy lets it."""
+    held = filed(commit, proposal_id)
+    if held.envelope.scope != adversary.scope:
+        raise NotFound(f"No proposal of this scope has the id {brief(proposal_id)}.")
+    author = held.author(commit, life.id)
+    if adversary.role != ADVERSARY or adversary.actor == author.actor:  # law: AG-03
+        refusal = Blocked(f"{adversary.actor} can't veto this. It takes an adversary, not the proposer.", code="AG-03")
+        check = {"proposal_id": held.id, "verdict": DENY, "rule_hits": [refusal.code], "reason": str(refusal)}
+        commit.write(adversary.envelope(types.POLICY_CHECK, proposal=held.id, verdict=DENY), check)
+        return refusal
+    _still_held(commit, held.id)
+    act = Act("veto", {"key": held.entry.get("key") or ""}, content={"proposal_id": held.id})
+    outcome = Hearing(commit, adversary, act, life.journal.limits).decide(life.journal.bench(commit.state))
+    if isinstance(outcome, TenureError):
+        return outcome
+    envelope = adversary.envelope(types.REVIEW_VETOED, proposal=held.id, proposed=held.envelope.position)
+    plain = values.tag({"proposal_id": held.id, "reason": reason}, life.journal.limits)
+    return commit.append(envelope, seal_body(plain, life.journal.limits), plain)
 
 
 def settle(life: Life, scope: str, key: str) -> Record:

@@ -12,6 +12,7 @@ from tenure.basics.names import actor_kind, brief, check_actor, parse_scope
 from tenure.calls.asking import ask_policy
 from tenure.capabilities import Descriptor
 from tenure.errors import Invalid
+from tenure.gate.acts import Act, ask_about
 from tenure.gate.author import Author, author_of
 from tenure.gate.enact import proposal_in
 from tenure.gate.ruling import holds_secret, question_of
@@ -25,9 +26,11 @@ from tenure.memory.provenance import CORE_FIELDS
 from tenure.policy.question import ACTIONS, Question, cedar_arguments
 from tenure.policy.verdict import ALLOW, DENY, REVIEW, Bench
 
+_ZONES = {"observe": "observation", "decide": "decision", "remember": "world_state", "retract": "world_state"}
+
 
 class Change(msgspec.Struct, frozen=True, kw_only=True):
-    proposal_id: str  # or a call's id
+    proposal_id: str  # or a call's id; empty for a further action that wasn't held
     position: int
     scope: tuple[str, ...]
     actor: str
@@ -59,8 +62,8 @@ def simulate(view: View, bench: Bench, after: int) -> Simulation:
     authors: dict[tuple[int | None, int | None, str], Author] = {}
     asked, skipped, changes = 0, 0, []
     for envelope, entry, check in _proposals(view, check_count(after, "after")):
-        is_call = envelope.type == types.CALL_REQUESTED
-        if entry is None or not check or not (_was_policys(entry, check) if is_call else check["findings"]):
+        is_call, is_write = envelope.type == types.CALL_REQUESTED, envelope.type == types.WRITE_PROPOSED
+        if entry is None or not check or not (check["findings"] if is_write else _was_policys(entry, check)):
             skipped += 1
             continue
         asked += 1
@@ -75,6 +78,12 @@ def simulate(view: View, bench: Bench, after: int) -> Simulation:
             verdict = ask_policy(
                 bench, view.state.generation_at(envelope.position), author, descriptor, arguments, entry["arguments"]
             )
+        elif not is_write:
+            act = Act(entry["action"], entry["context"], tuple(entry["parts"]))
+            action, key = act.action, act.context.get("key")
+            approved = "proposal_id" in check and check["verdict"] == ALLOW
+            generation = view.state.generation_at(envelope.position)
+            verdict = ask_about(bench, generation, author, act, secret="secret" in entry)
         else:
             question = question_of(author, _outline(entry), check["findings"])
             if bench.reads("secret", actor_kind(author.actor), question.action):
@@ -86,7 +95,7 @@ def simulate(view: View, bench: Bench, after: int) -> Simulation:
         if would_be != was:
             changes.append(
                 Change(
-                    proposal_id=entry["call_id" if is_call else "proposal_id"],
+                    proposal_id=entry["call_id"] if is_call else envelope.proposal or "",
                     position=envelope.position,
                     scope=parse_scope(author.scope_name),
                     actor=author.actor,
@@ -102,10 +111,10 @@ def simulate(view: View, bench: Bench, after: int) -> Simulation:
 
 def _proposals(view: View, after: int) -> Iterator[tuple[Envelope, Any, Any]]:
     """Each proposal's envelope and entry, with the verdict that follows it."""
-    kinds = (types.WRITE_PROPOSED, types.CALL_REQUESTED, types.POLICY_CHECK)
+    kinds = (types.WRITE_PROPOSED, types.CALL_REQUESTED, types.ACTION_REQUESTED, types.POLICY_CHECK)
     proposed = None
     for page in pages(
-        view.reader, after, view.position, " AND type IN (?, ?, ?)", kinds, columns="position, envelope, body"
+        view.reader, after, view.position, " AND type IN (?, ?, ?, ?)", kinds, columns="position, envelope, body"
     ):
         for envelope, body in decode_rows(page):
             if envelope.type != types.POLICY_CHECK:
@@ -117,7 +126,7 @@ def _proposals(view: View, after: int) -> Iterator[tuple[Envelope, Any, Any]]:
 
 def _was_policys(intent: dict[str, Any], check: dict[str, Any]) -> bool:
     """Whether a call's verdict was the policy's own, on arguments that were kept."""
-    return "withheld" not in intent and not any(hit.startswith("CA-") for hit in check["rule_hits"])
+    return "withheld" not in intent and not any(hit.startswith(("CA-", "AG-")) for hit in check["rule_hits"])
 
 
 def _outline(entry: dict[str, Any]) -> Proposal:
@@ -175,7 +184,7 @@ def _read_case(case: object) -> tuple[str, str, Question]:
     stated = actor_kind(check_actor(fields.get("actor"))) in ("human", "runtime") and action in ("remember", "retract")
     defaults = {
         "scope": "default",
-        "zone": {"observe": "observation", "decide": "decision", "erase": "", "call": ""}.get(action, "world_state"),
+        "zone": _ZONES.get(action, ""),
         "trust": "verified" if stated else "reported",
         "risk": "high" if action == "decide" else "",
     }

@@ -7,9 +7,17 @@ from typing import Any
 
 import msgspec
 
-from tenure.ledger import values
+from tenure.ledger import types, values
 
-ACTIONS = ("observe", "remember", "retract", "decide", "erase", "call")
+# What `session.authorize` asks about, each with the type of the event that records the deed, if it has one.
+FURTHER_ACTIONS: dict[str, str | None] = {
+    "read_persona": None,
+    "change_persona": types.PERSONA_SAVED,
+    "activate_persona": types.PERSONA_ACTIVATED,
+    "export_persona": types.PERSONA_EXPORTED,
+}
+STATED_FIELDS = ("key",)  # what its caller may state; the gate finds the rest
+ACTIONS = ("observe", "remember", "retract", "decide", "erase", "call", "veto", *FURTHER_ACTIONS)
 
 _LARGEST_LONG = 2**63 - 1
 _ESCAPES = ("__entity", "__extn", "__expr")  # keys that Cedar would read as its own syntax
@@ -21,8 +29,10 @@ class Question(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, gc=Fals
     scope: str
     persona: str = ""
     on_behalf_of: str = ""
+    role: str = ""
     zone: str = ""
     key: str = ""
+    part: str = ""
     provenance: tuple[str, str, str] = ("", "", "")
     trust: str = ""
     confidence: int = -1

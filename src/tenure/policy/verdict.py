@@ -42,6 +42,7 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     votes: dict[str, str] = {}  # by version, where more than one policy was asked
     ttl: int | None = None
     settle: str | None = None
+    would_be: str | None = None  # the policy's own verdict, where a role denied it
 
 
 class Bench:

@@ -25,6 +25,11 @@ def resolved(tables: Tables, envelope: Envelope, payload: Any) -> None:
     tables.execute("UPDATE proposals SET status = ?, holder = NULL WHERE id = ?", (status, envelope.proposal))
 
 
+def used(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    if envelope.verdict == "allow" and envelope.proposal:
+        tables.execute("UPDATE proposals SET status = 'spent' WHERE id = ?", (envelope.proposal,))
+
+
 def override_granted(tables: Tables, envelope: Envelope, payload: Any) -> None:
     tables.execute(
         "INSERT INTO overrides VALUES (?, ?, ?, ?, 0)",

@@ -7,8 +7,9 @@ import re
 import msgspec
 
 from tenure.basics.names import brief
-from tenure.errors import Conflict, Invalid, NotFound
+from tenure.errors import Blocked, Conflict, Invalid, NotFound
 from tenure.gate.author import Author
+from tenure.gate.roles import TEMPORARY
 from tenure.journal.view import Commit
 from tenure.ledger import types
 from tenure.ledger.envelope import Envelope
@@ -28,6 +29,7 @@ class Opening(msgspec.Struct, frozen=True, kw_only=True):
     parent_span_id: str | None = None
     persona: str | None = None
     on_behalf_of: str | None = None
+    role: str | None = None
 
 
 def parse_traceparent(header: object) -> tuple[str, str]:
@@ -57,6 +59,11 @@ def open_session(
     earlier = reader.query(
         "SELECT ref, run, parent FROM sessions WHERE scope = ? AND name = ?", (ref, opening.session_id)
     )
+    if opening.role == TEMPORARY and earlier and _is_gone(commit, earlier[0][0], run.run_id):  # law: AG-05
+        raise Blocked(
+            f"The session {brief(opening.session_id)} was a temporary agent's, and went with its run. Start another.",
+            code="AG-05",
+        )
     if ref is None:
         ref = commit.position + 1
         created = Envelope(type=types.SCOPE_CREATED, run=run.run_id, scope=ref)
@@ -73,13 +80,21 @@ def open_session(
         reads=reads,
         persona=opening.persona,
         on_behalf_of=opening.on_behalf_of,
+        role=opening.role,
     )
     payload = msgspec.structs.asdict(opening)
+    if opening.role is None:
+        del payload["role"]
     if earlier:
         commit.write(author.envelope(types.SESSION_RESUMED), payload | {"previous_run_id": earlier[0][1]})
     else:
         commit.write(author.envelope(types.SESSION_STARTED, because=(parent,) if parent else ()), payload)
     return author, bool(parent or (earlier and earlier[0][2]))
+
+
+def _is_gone(commit: Commit, session: int, run_id: str) -> bool:
+    started, opening = commit.existing_event(session)
+    return started.run != run_id and (opening or {}).get("role") == TEMPORARY
 
 
 def was_erased(commit: Commit, author: Author) -> bool:

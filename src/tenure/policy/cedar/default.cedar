@@ -50,3 +50,19 @@ permit (principal, action == Action::"call", resource);
 @review("A call to a destructive tool needs a person's approval.")
 permit (principal, action == Action::"call", resource)
 when { context.destructive };
+
+@id("vetoes")
+permit (principal is Agent, action == Action::"veto", resource)
+when { context.role == "adversary" };
+
+// An agent may read and use a persona. It changes one only with a person's approval, and exports none.
+@id("agent-personas")
+permit (
+    principal is Agent,
+    action in [Action::"read_persona", Action::"activate_persona", Action::"change_persona"],
+    resource
+);
+
+@id("agent-persona-changes")
+@review("An agent's change to a persona needs a person's approval.")
+permit (principal is Agent, action == Action::"change_persona", resource);

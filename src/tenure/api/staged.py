@@ -1,0 +1,71 @@
+"""The session of a shadow or an experimental agent, whose writes go to a stage."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import TracebackType
+from typing import Any, Self
+
+from tenure.api.session import Session
+from tenure.api.working_state import Change
+from tenure.errors import Blocked, Invalid, RunEnded, TenureError
+from tenure.gate.enact import Write
+from tenure.gate.roles import RESTRAINTS, SHADOW
+from tenure.gate.stage import Stage
+from tenure.journal.view import View
+from tenure.memory.proposal import Proposal
+from tenure.reading.records import Record
+
+
+class StagedSession(Session):
+    """One stage serves all threads, from the opening to the close. Plain events are history, and commit at once."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._stage = Stage(self._life.journal, self._commit)
+
+    @contextmanager
+    def batch(self, *, after: int | None = None) -> Iterator[Self]:
+        """The stage is the batch, and this joins it."""
+        if after is not None:
+            raise Invalid(f"A session in the role {self.role} takes no `after`: its events commit at once.")
+        yield self
+
+    def close(self) -> None:
+        self._end(None)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with suppress(*([TenureError] if error else [])):
+            self._end(error)
+
+    def _end(self, failure: BaseException | None) -> None:
+        try:
+            if self._stage.open and self._life.is_ours():
+                self._stage.end(failure)
+        finally:
+            with suppress(RunEnded):
+                super().close()
+
+    def _submit(self, proposal: Proposal, *, declared: bool) -> Record:
+        proposal.any_declared_generation = not declared
+        write = Write(proposal, self._limits, span=self._flow().span)
+        outcome = self._open_stage().add_write(self._author, write)
+        if isinstance(outcome, TenureError):
+            raise outcome
+        return outcome
+
+    def _change(self, change: Change) -> None:
+        if self.role == SHADOW:  # law: AG-01
+            raise Blocked("A shadow changes nothing, and so no working state either.", code=RESTRAINTS[SHADOW][0])
+        self._open_stage().add_change(change)
+
+    def _draft(self) -> View | None:
+        return self._stage.draft() if self._stage.open else None
+
+    def _open_stage(self) -> Stage:
+        if not self._stage.open:
+            raise Invalid(f"The session {self.id!r} is closed. Resume it with run.session().", code="closed")
+        return self._stage

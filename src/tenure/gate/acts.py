@@ -1,0 +1,156 @@
+"""A further action, which is neither a write nor a call: the request, the verdict, and the deed if it is allowed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from tenure.basics.identity import new_ordered_id
+from tenure.basics.limits import Limits
+from tenure.basics.names import brief, check_name
+from tenure.errors import Blocked, Conflict, Invalid, NeedsReview, TenureError
+from tenure.gate.author import Author
+from tenure.gate.roles import RESTRAINTS, restrained
+from tenure.journal.view import Commit
+from tenure.ledger import types, values
+from tenure.ledger.envelope import seal_body
+from tenure.policy.question import FURTHER_ACTIONS, STATED_FIELDS, Question
+from tenure.policy.secrets import looks_secret
+from tenure.policy.verdict import ALLOW, DENY, REVIEW, Bench, Verdict
+from tenure.projections.proposals import HELD
+
+
+class Act(msgspec.Struct, frozen=True):
+    """`context` and `content` are tagged."""
+
+    action: str
+    context: dict[str, Any]
+    parts: tuple[str, ...] = ()
+    content: Any = None
+
+
+def checked_act(action: str, context: Mapping[str, Any], parts: Iterable[str], content: Any, limits: Limits) -> Act:
+    if not isinstance(action, str) or action not in FURTHER_ACTIONS:
+        raise Invalid(f"{brief(action)} is not a further action. They are {', '.join(FURTHER_ACTIONS)}.")
+    if unknown := set(context) - set(STATED_FIELDS):
+        raise Invalid(f"A caller can't state {brief(min(unknown))}; only {', '.join(STATED_FIELDS)}.")
+    for name, given in context.items():
+        if given and isinstance(given, str):
+            check_name(given, name, limits)
+    try:
+        plain = msgspec.to_builtins(dict(context))
+        msgspec.convert({"action": action, "actor": "", "scope": "", **plain}, Question)
+    except (msgspec.ValidationError, TypeError) as error:
+        raise Invalid(f"{error}. `tenure policy show --schema` gives each attribute's type.") from None
+    named = tuple(check_name(part, "part", limits) for part in ([parts] if isinstance(parts, str) else parts))
+    return Act(action, values.tag(plain, limits, "context"), named, values.tag(content, limits, "content"))
+
+
+def ask_about(bench: Bench, generation: int, author: Author, act: Act, *, secret: bool) -> Verdict:
+    """The policy is asked once for each part, and the strictest answer stands."""
+    known = {
+        "action": act.action,
+        "actor": author.actor,
+        "scope": author.scope_name,
+        "persona": author.persona or "",
+        "on_behalf_of": author.on_behalf_of or "",
+        "role": author.role or "",
+        "generation": generation,
+        "secret": secret,
+    }
+    question = msgspec.convert(values.untag(act.context) | known, Question)
+    answers = [bench.judge(msgspec.structs.replace(question, part=part)) for part in act.parts or ("",)]
+    return min(answers, key=lambda answer: (DENY, REVIEW, ALLOW).index(answer.verdict))
+
+
+class Hearing:
+    """One act against one commit. A refusal is returned and not raised, as its events are to be committed too."""
+
+    def __init__(
+        self, commit: Commit, author: Author, act: Act, limits: Limits, span: tuple[str, str] | None = None
+    ) -> None:
+        self._commit = commit
+        self._author = author
+        self._act = act
+        self._limits = limits
+        self._span = span
+
+    def decide(self, bench: Bench, after: int | None = None) -> int | TenureError:
+        """Returns the position of the deed, or of the check where the action has no event of its own."""
+        commit, author, act = self._commit, self._author, self._act
+        deed = FURTHER_ACTIONS.get(act.action) if act.content is not None else None
+        later = "SELECT 1 FROM events WHERE session = ? AND position > ? AND type = ? LIMIT 1"
+        if deed and after is not None and commit.reader.query(later, (author.session, after, deed)):
+            return Conflict(f"The session has a {deed} event past position {after}. Read it, and try again.")
+        secret = looks_secret(act.content)
+        verdict = ask_about(bench, commit.state.generation.number, author, act, secret=secret)
+        if author.role in RESTRAINTS and act.action != "read_persona":  # law: AG-01
+            verdict = restrained(author.role, verdict)
+        proposal_id, status = self._hold() if verdict.verdict == REVIEW else (None, None)
+        if status == "approved":
+            verdict = msgspec.structs.replace(verdict, verdict=ALLOW)
+        requested = self._record(verdict, proposal_id, secret=secret)
+        if verdict.verdict != ALLOW:  # law: AG-06
+            return self._refuse(verdict, requested, proposal_id, status)
+        return self._append(deed, act.content, because=(requested,)) if deed else requested + 1
+
+    def _refuse(self, verdict: Verdict, requested: int, proposal_id: str | None, status: str | None) -> TenureError:
+        act = self._act
+        if verdict.would_be:
+            return Blocked(verdict.reason, code=verdict.rule_hits[0])
+        if proposal_id is None:
+            message = f"The policy denies {act.action} ({', '.join(verdict.rule_hits)}). {verdict.reason}".rstrip()
+            return Blocked(f"{message} See `tenure policy show`.", rule_hits=verdict.rule_hits)
+        if status is None:
+            payload = {"proposal_id": proposal_id, "key": self._key()}
+            self._append(types.ACTION_HELD, payload, proposal=proposal_id, proposed=requested)
+        return NeedsReview(
+            f"This {act.action} is held. {verdict.reason}".rstrip()
+            + f" After `tenure review approve {proposal_id}`, the same request goes through once.",
+            proposal_id=proposal_id,
+            rule_hits=verdict.rule_hits,
+        )
+
+    def _key(self) -> str:
+        """An approval covers this actor and exactly this act."""
+        author, act = self._author, self._act
+        asked = [author.actor, author.on_behalf_of, act.action, act.context, list(act.parts), act.content]
+        return f"act:{sha256(values.fingerprint(asked)).hexdigest()}"
+
+    def _hold(self) -> tuple[str, str | None]:
+        rows = self._commit.reader.query(
+            "SELECT id, status FROM proposals WHERE status IN ('approved', ?) AND scope = ? AND key = ?",
+            (HELD, self._author.scope, self._key()),
+        )
+        return (rows[0][0], rows[0][1]) if rows else (new_ordered_id("proposal"), None)
+
+    def _record(self, verdict: Verdict, proposal_id: str | None, *, secret: bool) -> int:
+        act = self._act
+        request = {"action": act.action, "actor": self._author.actor, "context": act.context, "parts": list(act.parts)}
+        if secret:
+            request["secret"] = True
+        if verdict.verdict == REVIEW or (verdict.verdict == DENY and not secret):  # else the deed holds it
+            request["content"] = act.content
+        check = {
+            "action": act.action,
+            "verdict": verdict.verdict,
+            "policy_version": verdict.policy_version,
+            "rule_hits": verdict.rule_hits,
+            "reason": verdict.reason,
+        }
+        if proposal_id:
+            check["proposal_id"] = proposal_id
+        if verdict.would_be:
+            check["would_be"] = verdict.would_be
+        if verdict.votes:
+            check["votes"] = verdict.votes
+        position = self._append(types.ACTION_REQUESTED, request, proposal=proposal_id, verdict=verdict.verdict)
+        self._append(types.POLICY_CHECK, check, proposal=proposal_id, verdict=verdict.verdict)
+        return position
+
+    def _append(self, event_type: str, plain: Any, **fields: Any) -> int:
+        body = seal_body(plain, self._limits, self._span)
+        return self._commit.append(self._author.envelope(event_type, **fields), body, plain)

@@ -1,0 +1,59 @@
+"""The writes of a shadow or an experimental session. It sees them on a draft, and each leaves a trace at once."""
+
+from __future__ import annotations
+
+from tenure.errors import TenureError
+from tenure.gate.author import Author
+from tenure.gate.batch import Batch, _WriteStep
+from tenure.gate.enact import Outcome, Write, enact
+from tenure.gate.roles import SHADOW
+from tenure.gate.ruling import Ruling
+from tenure.journal.view import Commit
+from tenure.ledger import types
+from tenure.policy.verdict import DENY
+
+
+class Stage(Batch):
+    def add_write(self, author: Author, write: Write) -> Outcome:
+        """Returns what the write would come to, so that the agent can go on as if it had been made."""
+        with self._lock:
+            outcome = super().add_write(author, write)
+            step = self._steps.pop()
+            assert isinstance(step, _WriteStep)
+            if author.role == SHADOW or step.ruling.verdict.verdict == DENY:
+                self._commit(lambda commit, by: enact(commit, by, write, step.ruling))
+            else:
+                self._commit(lambda commit, by: _trace(commit, by, write, step.ruling))
+                self._steps.append(step)
+            return outcome
+
+    def end(self, failure: BaseException | None) -> None:
+        """Commits what was staged, all or nothing, unless the agent failed."""
+        if failure is not None:  # law: AG-02
+            self._give_up(failure)
+            return
+        try:
+            self.finish()
+        except TenureError as clash:
+            self._give_up(clash)
+            raise
+
+    def drop(self) -> None:
+        """Unlike a batch, it files no held proposal: a person could approve that."""
+        with self._lock:
+            self.open = False
+
+    def _give_up(self, failure: BaseException) -> None:
+        self.drop()
+        dropped = list(dict.fromkeys(step.write.proposal_id for step in self._steps if isinstance(step, _WriteStep)))
+        payload = {"proposal_ids": dropped, "error": type(failure).__name__}
+        if self._steps:
+            self._commit(lambda commit, by: commit.write(by.envelope(types.STAGE_DROPPED), payload))
+
+
+def _trace(commit: Commit, author: Author, write: Write, ruling: Ruling) -> None:
+    proposal = ruling.case.proposal
+    envelope = write.envelope(author, types.WRITE_STAGED)
+    envelope.zone, envelope.generation = proposal.zone, proposal.schema_version
+    entry = {"proposal_id": write.proposal_id, "would_be": ruling.verdict.verdict, **proposal.to_entry()}
+    write.append(commit, envelope, entry, write.limits)
