@@ -1,0 +1,14 @@
+"""Tenure under Google's Agent Development Kit: sessions, memory, and a plugin that gates tools."""
+
+from tenure.integrations._shared import needs_extra
+
+with needs_extra("adk", "Tenure for Google ADK"):
+    import google.adk  # noqa: F401
+
+from tenure.integrations.adk.memory import TenureMemoryService
+from tenure.integrations.adk.plugin import TenurePlugin
+from tenure.integrations.adk.sessions import TenureSessionService
+from tenure.integrations.adk.tools import memory_tools
+from tenure.integrations.adk.uris import register_services
+
+__all__ = ["TenureMemoryService", "TenurePlugin", "TenureSessionService", "memory_tools", "register_services"]

@@ -1,0 +1,201 @@
+"""ADK's sessions, kept in the ledger."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from itertools import chain, islice
+from typing import Any
+from weakref import WeakValueDictionary
+
+from google.adk.errors import StaleSessionError
+from google.adk.errors.already_exists_error import AlreadyExistsError
+from google.adk.errors.session_not_found_error import SessionNotFoundError
+from google.adk.events import Event
+from google.adk.platform import time as adk_time
+from google.adk.platform import uuid as adk_uuid
+from google.adk.sessions import BaseSessionService, Session
+from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
+
+import tenure
+from tenure.basics.names import brief
+from tenure.integrations.adk import messages, presence
+from tenure.integrations.adk.shelf import Head, Shelf, Stored, shared_state, shelves, user_state
+
+
+class TenureSessionService(BaseSessionService):
+    """Each session lies in the scope (app, user). Deleting one hides it; erasing it is a separate act.
+
+    A call to a tool is refused unless the runner has a `TenurePlugin`, or `require_plugin` is false.
+    Pass `relayed=True` if the runner's input comes from another agent, and so is not a user's own words.
+    """
+
+    def __init__(self, run: tenure.Run, *, require_plugin: bool = True, relayed: bool = False) -> None:
+        self.run = presence.checked_run(run)
+        self._require_plugin = require_plugin
+        self._relayed = relayed
+        # Tasks that share a session object take turns, as they would else find each other stale.
+        self._turns: WeakValueDictionary[tuple[int, int], asyncio.Lock] = WeakValueDictionary()
+
+    async def create_session(
+        self, *, app_name: str, user_id: str, state: dict[str, Any] | None = None, session_id: str | None = None
+    ) -> Session:
+        shelf = Shelf(self.run, app_name, user_id, (session_id or "").strip() or adk_uuid.new_uuid())
+        return await asyncio.to_thread(_create, shelf, state or {}, adk_time.get_time())
+
+    async def get_session(
+        self, *, app_name: str, user_id: str, session_id: str, config: GetSessionConfig | None = None
+    ) -> Session | None:
+        if not (app_name and user_id and session_id.strip()):
+            return None
+        shelf = Shelf(self.run, app_name, user_id, session_id.strip())
+        return await asyncio.to_thread(_load, shelf, config or GetSessionConfig())
+
+    async def list_sessions(self, *, app_name: str, user_id: str | None = None) -> ListSessionsResponse:
+        return ListSessionsResponse(sessions=await asyncio.to_thread(self._list, app_name, user_id))
+
+    async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:
+        if app_name and user_id and session_id.strip():
+            await asyncio.to_thread(Shelf(self.run, app_name, user_id, session_id.strip()).delete)
+
+    async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
+        return await asyncio.to_thread(user_state, self.run, app_name, user_id) if app_name and user_id else {}
+
+    async def append_event(self, session: Session, event: Event) -> Event:
+        await self._store(session, [event])
+        return event
+
+    async def append_events(self, session: Session, events: list[Event]) -> list[Event]:
+        await self._store(session, events)
+        return list(events)
+
+    async def _store(self, session: Session, events: Sequence[Event]) -> None:
+        if not (whole := [event for event in events if not event.partial]):
+            return
+        if self._require_plugin:
+            _refuse_ungoverned_calls(whole)
+        relayed = self._relayed or presence.caller.get() is not None
+        said = [messages.message_of(event, relayed=relayed) for event in whole]
+        delta = {key: value for event in whole for key, value in event.actions.state_delta.items()}
+        shelf = Shelf(self.run, session.app_name, session.user_id, session.id)
+        loop = asyncio.get_running_loop()
+        async with self._turns.setdefault((id(loop), id(session)), asyncio.Lock()):
+            storing = loop.run_in_executor(None, _append, shelf, session, said, delta)
+            try:
+                await asyncio.shield(storing)
+            except asyncio.CancelledError:  # the commit goes on, and ADK will append to this object to seal the turn
+                await asyncio.wait([storing])
+                if storing.exception() is None:
+                    self._apply(session, whole, storing.result())
+                raise
+            self._apply(session, whole, storing.result())
+
+    def _apply(self, session: Session, events: Sequence[Event], position: int) -> None:
+        session._storage_update_marker = str(position)
+        session.last_update_time = events[-1].timestamp
+        for event in events:
+            self._apply_temp_state(session, event)
+            self._commit_event_to_session(session, self._trim_temp_delta_state(event))
+
+    def _list(self, app_name: str, user_id: str | None) -> list[Session]:
+        if user_id is None:
+            users = [scope[1] for scope in self.run.system.scopes() if len(scope) == 2 and scope[0] == app_name]
+        else:
+            users = [user_id] if app_name and user_id else []
+        bare = GetSessionConfig(num_recent_events=0)
+        found = (_load(shelf, bare) for user in users for shelf in shelves(self.run, app_name, user))
+        return sorted(filter(None, found), key=lambda each: (each.last_update_time, each.user_id, each.id))
+
+
+def _refuse_ungoverned_calls(events: Sequence[Event]) -> None:
+    """ADK stores a call before it runs the tool, and only logs that a plugin didn't load."""
+    answered = {response.id for event in events for response in event.get_function_responses()}
+    for event in events:
+        calls = [call for call in event.get_function_calls() if call.id not in answered]
+        if calls and not presence.is_governed(event.invocation_id) and not messages.is_restored(event):
+            raise tenure.Invalid(
+                f"The call to {brief(calls[0].name)} would not be gated, as the runner has no TenurePlugin. "
+                "Add it to the app's plugins, or opt out with TenureSessionService(run, require_plugin=False)."
+            )
+
+
+def _create(shelf: Shelf, state: dict[str, Any], now: float) -> Session:
+    def create(session: tenure.Session) -> None:
+        with session.batch():
+            shelf.create(session, now)
+            shelf.put_state(session, state)
+
+    try:
+        shelf.conversation.write(create)
+    except tenure.Conflict:
+        raise AlreadyExistsError(f"Session with id {shelf.id} already exists.") from None
+    created = _load(shelf, GetSessionConfig())  # this also passes on any `app:` state
+    if created is None:
+        raise SessionNotFoundError(f"Session {shelf.id} was deleted as it was made.")
+    return created
+
+
+def _load(shelf: Shelf, config: GetSessionConfig) -> Session | None:
+    """Events are read before state. If a rival appends in between, the object is then stale, and known for it."""
+    count, since = config.num_recent_events, config.after_timestamp
+    newest = shelf.newest(None if count is None else max(count, 1))
+    last = next(newest, None)
+    wanted = chain([last] if last else [], newest)
+    if since is not None:
+        wanted = chain(each for each in wanted if messages.timestamp_of(each[1]) >= since)
+    stored = list(islice(wanted, count))
+    head, state = shelf.head_and_state()
+    if head is None:
+        return None
+    position, updated = _revision(head, last)
+    session = Session(
+        id=shelf.id,
+        app_name=shelf.app_name,
+        user_id=shelf.user_id,
+        state=state | shared_state(shelf.run, shelf.app_name, shelf.user_id),
+        last_update_time=updated,
+    )
+    session.events.extend([messages.event_of(payload) for at, payload in reversed(stored) if at > head.position])
+    session._storage_update_marker = str(position)
+    return session
+
+
+def _revision(head: Head, last: Stored | None) -> tuple[int, float]:
+    return head if last is None or last[0] < head.position else (last[0], messages.timestamp_of(last[1]))
+
+
+def _append(shelf: Shelf, known: Session, said: Sequence[messages.Message], delta: dict[str, Any]) -> int:
+    """Returns the position of the last message."""
+
+    def append(session: tenure.Session) -> tuple[tenure.Event, bool]:
+        with session.batch(after=quiet_since):
+            return [message.record(session) for message in said][-1], shelf.put_state(session, delta)
+
+    marker = getattr(known, "_storage_update_marker", None) or ""
+    seen = int(marker) if marker.isdecimal() else None
+    head = _existing(shelf)
+    quiet_since = seen if seen is not None and seen >= head.position else _checked_present(shelf, known, seen)
+    while True:
+        try:
+            last, owes = shelf.conversation.write(append)
+        except tenure.Conflict:  # perhaps only with what the application itself recorded in the session
+            quiet_since = _checked_present(shelf, known, seen)
+            continue
+        if owes:
+            shelf.pay_app_state()
+        return last.position
+
+
+def _existing(shelf: Shelf) -> Head:
+    if (head := shelf.head()) is None:
+        raise SessionNotFoundError(f"Session {shelf.id} not found.")
+    return head
+
+
+def _checked_present(shelf: Shelf, known: Session, seen: int | None) -> int:
+    """A position up to which the object lacks no event. One that was rebuilt from JSON is judged by its time."""
+    present = shelf.run.system.payloads(last=1)[0][0]
+    position, updated = _revision(_existing(shelf), next(shelf.newest(1), None))
+    if updated > known.last_update_time if seen is None else position > seen:
+        raise StaleSessionError(f"Session {shelf.id} has been modified in storage since it was loaded. Get it again.")
+    return present

@@ -1,0 +1,151 @@
+"""Where one ADK session lies in the ledger. Its events are messages, and all else is working state.
+
+| Scope | Key | Holds |
+|---|---|---|
+| app, user | `adk/session/ID/` | That the session exists, and since when. Messages before this item are hidden. |
+| app, user | `adk/session/ID/state/KEY` | Its state |
+| app, user | `adk/session/ID/owed` | A change of `app:` state that is on its way to the app's scope |
+| app, user | `adk/user/KEY` | `user:` state |
+| app | `adk/app/KEY` | `app:` state |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import quote, unquote
+
+from google.adk.sessions import State
+
+import tenure
+from tenure.integrations._shared import Conversation
+from tenure.integrations.adk import messages
+from tenure.ledger import types
+
+ACTOR = "runtime:adk"
+DELETED = "adk.session_deleted"
+
+_SESSIONS, _USER, _APP = "adk/session/", "adk/user/", "adk/app/"
+_STATE, _OWED = "state/", "owed"
+_APP_SESSION = "adk-app-state"
+
+Stored: TypeAlias = tuple[int, dict[str, Any]]  # a message's position and payload
+
+
+class Head(NamedTuple):
+    position: int
+    created: float
+
+
+class Shelf:
+    """Reading it opens no session, and so writes nothing."""
+
+    def __init__(self, run: tenure.Run, app_name: str, user_id: str, session_id: str) -> None:
+        self.run, self.app_name, self.user_id, self.id = run, app_name, user_id, session_id
+        self.scope = (app_name, user_id)
+        self._key = f"{_SESSIONS}{quote(session_id, safe='', errors='surrogatepass')}/"
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        return Conversation(self.run, self.id, scope=self.scope, actor=ACTOR)
+
+    def head(self) -> Head | None:
+        item = self.run.system.state(self.scope).get(self._key)
+        return None if item is None else Head(item.position, item.value)
+
+    def head_and_state(self) -> tuple[Head | None, dict[str, Any]]:
+        """The state is the session's own. If a crash cut a change of `app:` state short, this finishes it."""
+        items = {each.key[len(self._key) :]: each for each in self.run.system.state(self.scope).list(self._key)}
+        if "" not in items:
+            return None, {}
+        if _OWED in items:
+            self.pay_app_state()
+        head = Head(items[""].position, items[""].value)
+        return head, {
+            key.removeprefix(_STATE): each.value
+            for key, each in items.items()
+            if key.startswith(_STATE) and each.position > head.position
+        }
+
+    def newest(self, page: int | None, after: int = 0) -> Iterator[Stored]:
+        """Its events, newest first, read `page` at a time or all at once. Those of a deleted forerunner follow."""
+        before = None
+        while True:
+            found = self.run.system.payloads(
+                after, before=before, last=page, scope=self.scope, session_id=self.id, event_type=types.MESSAGE
+            )
+            yield from ((position, payload) for position, _, payload in reversed(found) if messages.is_event(payload))
+            if page is None or len(found) < page:
+                return
+            before, page = found[0][0], page * 4
+
+    def was_deleted(self) -> bool:
+        return bool(self.run.system.payloads(last=1, scope=self.scope, session_id=self.id, event_type=DELETED))
+
+    def create(self, session: tenure.Session, created: float) -> None:
+        """It is a `Conflict` if the session exists."""
+        session.state.put(self._key, created, if_position=0)
+
+    def put_state(self, session: tenure.Session, delta: Mapping[str, Any]) -> bool:
+        """Call it within a batch. If it returns true, call `pay_app_state` after the batch."""
+        owed = {}
+        for key, value in delta.items():
+            if key.startswith(State.APP_PREFIX):
+                owed[key.removeprefix(State.APP_PREFIX)] = messages.plain(value)
+            elif key.startswith(State.USER_PREFIX):
+                session.state.put(_USER + key.removeprefix(State.USER_PREFIX), messages.plain(value))
+            elif not key.startswith(State.TEMP_PREFIX):
+                session.state.put(self._key + _STATE + key, messages.plain(value))
+        if owed:
+            for key in owed:  # a key that can't be stored is refused now, with the rest
+                self.run.system.state((self.app_name,)).get(_APP + key)
+            session.state.put(self._key + _OWED, owed)
+        return bool(owed)
+
+    def pay_app_state(self) -> None:
+        """A batch can't span two scopes, so the change is noted with its event, and then made."""
+        owed = self.run.system.state(self.scope).get(self._key + _OWED)
+        if owed is None:
+            return
+
+        def pay(session: tenure.Session) -> None:
+            with session.batch():
+                for key, value in owed.value.items():
+                    standing = session.state.get(_APP + key)
+                    if standing is None or standing.position < owed.position:
+                        session.state.put(_APP + key, value)
+
+        def settle(session: tenure.Session) -> None:
+            with suppress(tenure.Conflict), session.batch():  # a later change may be owed by now
+                session.state.put(owed.key, {}, if_position=owed.position)
+                session.state.delete(owed.key)
+
+        Conversation(self.run, _APP_SESSION, scope=(self.app_name,), actor=ACTOR).write(pay)
+        self.conversation.write(settle)
+
+    def delete(self) -> None:
+        def hide(session: tenure.Session) -> None:
+            with session.batch():
+                session.record(DELETED)
+                for item in session.state.list(self._key):
+                    session.state.delete(item.key)
+
+        if self.head_and_state()[0] is not None:
+            self.conversation.write(hide)
+
+
+def shelves(run: tenure.Run, app_name: str, user_id: str) -> list[Shelf]:
+    keys = (item.key.removeprefix(_SESSIONS) for item in run.system.state((app_name, user_id)).list(_SESSIONS))
+    return [Shelf(run, app_name, user_id, unquote(key[:-1])) for key in keys if key.find("/") == len(key) - 1]
+
+
+def user_state(run: tenure.Run, app_name: str, user_id: str) -> dict[str, Any]:
+    return {each.key.removeprefix(_USER): each.value for each in run.system.state((app_name, user_id)).list(_USER)}
+
+
+def shared_state(run: tenure.Run, app_name: str, user_id: str) -> dict[str, Any]:
+    """The `app:` and `user:` state, with those prefixes."""
+    state = {State.APP_PREFIX + each.key[len(_APP) :]: each.value for each in run.system.state((app_name,)).list(_APP)}
+    return state | {State.USER_PREFIX + key: value for key, value in user_state(run, app_name, user_id).items()}

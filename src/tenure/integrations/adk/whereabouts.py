@@ -1,0 +1,40 @@
+"""From ADK's context to the Tenure session in which an agent acts. Nothing that a model sends has a say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from google.adk.agents.context import Context
+
+import tenure
+from tenure.basics.names import Scope, actor_kind, brief, check_actor, parse_scope, scope_texts
+from tenure.integrations._shared import Conversation
+from tenure.integrations.adk import presence
+from tenure.integrations.adk.sessions import TenureSessionService
+
+
+class Whereabouts:
+    """With no run, it takes that of the runner's session service. With no actor, it is the agent that acts."""
+
+    def __init__(self, run: tenure.Run | None, actor: str | None, reads: Iterable[Scope]) -> None:
+        self._run = None if run is None else presence.checked_run(run)
+        if actor is not None and actor_kind(check_actor(actor)) != "agent":
+            raise tenure.Invalid(f"A model acts as an agent, not as {brief(actor)}. Name it 'agent:NAME'.")
+        self._actor = actor
+        self._reads = [parse_scope(each) for each in scope_texts(reads)]
+
+    def conversation(self, context: Context) -> Conversation:
+        session, service = context.session, context.get_invocation_context().session_service
+        run = service.run if isinstance(service, TenureSessionService) else None
+        scope, session_id = (session.app_name, session.user_id), session.id
+        if run is None and (caller := presence.caller.get()) is not None:
+            run = caller.run
+            if caller.scope == scope:  # AgentTool runs its agent in a session that it throws away
+                session_id = caller.id
+        if (run := self._run or run) is None:
+            raise tenure.Invalid(
+                "The runner's sessions are not Tenure's, so there is no run to record in. "
+                "Use a TenureSessionService, or give the run to TenurePlugin and memory_tools."
+            )
+        actor = self._actor or f"agent:{context.agent_name}"
+        return Conversation(run, session_id, scope=scope, actor=actor, reads=self._reads)
