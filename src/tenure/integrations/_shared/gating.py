@@ -103,7 +103,7 @@ class ToolGate:
     ) -> GatedCall:
         """The first half of `call`, for a framework with separate hooks before and after a tool."""
         kept = storable(dict(arguments))
-        key = None if step is None else _key_of(conversation, descriptor, kept, step)
+        key = None if step is None else key_of(conversation, descriptor, kept, step)
         declared = _declarations_of(conversation.run).setdefault(descriptor.name, _Declaration())
 
         def begin(session: tenure.Session) -> PendingCall:
@@ -181,7 +181,7 @@ def _raise_if_doubtful(failure: tenure.CallFailed, error: BaseException) -> None
         raise failure from error
 
 
-def _key_of(conversation: Conversation, descriptor: Descriptor, arguments: dict[str, Any], step: Any) -> str:
+def key_of(conversation: Conversation, descriptor: Descriptor, arguments: dict[str, Any], step: Any) -> str:
     """Secrets are masked first, as a short one could be guessed from its hash."""
     if descriptor.secrets:
         arguments = Redactor(descriptor.secrets, descriptor.secret_arguments, arguments)(arguments)

@@ -1,0 +1,12 @@
+"""Tenure under the OpenAI Agents SDK: a session, governed tools, and memory tools."""
+
+from tenure.integrations._shared import ToolOptions, needs_extra
+
+with needs_extra("openai-agents", "Tenure for the OpenAI Agents SDK"):
+    from agents.memory import await_session_mutation as _  # noqa: F401  (older versions lack it, and won't do)
+
+from tenure.integrations.openai_agents._governing import govern
+from tenure.integrations.openai_agents._memory import memory_tools
+from tenure.integrations.openai_agents._session import TenureSession
+
+__all__ = ["TenureSession", "ToolOptions", "govern", "memory_tools"]

@@ -1,0 +1,156 @@
+"""`govern`: a copy of an agent, and of those that it hands off to, in which no tool runs past the gate."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, TypeVar
+
+from agents import Agent, CustomTool, FunctionTool, Handoff, RunContextWrapper, Tool, ToolSearchTool
+
+import tenure
+from tenure.basics.names import brief
+from tenure.integrations._shared import ToolGate, ToolOptions, is_memory_tool
+from tenure.integrations.openai_agents import _sdk
+from tenure.integrations.openai_agents._calls import Calls
+from tenure.integrations.openai_agents._hooks import Hooks
+from tenure.integrations.openai_agents._session import SessionSource, checked_source
+
+A = TypeVar("A", bound=Agent[Any])
+
+
+def govern(
+    agent: A,
+    session: SessionSource,
+    *,
+    tools: Mapping[str, ToolOptions] | None = None,
+    ungoverned: Iterable[str] = (),
+) -> A:
+    """A copy of the agent whose tool calls pass the policy and are recorded, as is its use of the model.
+
+    `session` is the one that the runner gets, or a function from the run's context to it. `tools` declares what the
+    SDK doesn't know of a tool, by its name: `{"refund": {"destructive": True}}`. A tool that can't be gated, such as a
+    hosted one, is `Invalid` unless `ungoverned` names it. The agents that it hands off to are governed too.
+    """
+    if not isinstance(agent, Agent):
+        raise tenure.Invalid(f"Only an Agent can be governed, not {brief(agent)}.")
+    if isinstance(agent, _Governed):
+        raise tenure.Invalid(f"The agent {brief(agent.name)} is governed already. Govern the original.")
+    governor = Governor(checked_source(session), ToolGate("openai-agents", tools), ungoverned)
+    governed: A = governor.agent(agent)
+    governor.check_names()
+    return governed
+
+
+class Governor:
+    """What one call to `govern` fixed, and the copies that it made."""
+
+    def __init__(self, source: SessionSource, gate: ToolGate, ungoverned: Iterable[str]) -> None:
+        self.source = source
+        self._gate = gate
+        self._calls = Calls(gate, source)
+        self._ungoverned = {ungoverned} if isinstance(ungoverned, str) else set(ungoverned)
+        self._copies: dict[int, tuple[Agent[Any], Any]] = {}  # the original is held, so that its id stays its own
+        self._names: set[str] = set()
+        if both := self._ungoverned.intersection(gate.options):
+            raise tenure.Invalid(f"The options of {brief(min(both))} would do nothing, as it is ungoverned. Drop one.")
+
+    def agent(self, original: Agent[Any]) -> Any:
+        if isinstance(original, _Governed):
+            return original
+        if id(original) not in self._copies:
+            governed: Any = copy.copy(original)
+            governed.__class__ = _governed_class(governed.__class__)
+            governed.tools = list(original.tools)
+            self._copies[id(original)] = (original, governed)  # before its handoffs, which may lead back to it
+            self.adopt(governed)
+        return self._copies[id(original)][1]
+
+    def adopt(self, governed: Any) -> None:
+        governed._governor = self
+        governed.hooks = Hooks(self.source, governed.hooks)
+        governed.handoffs = [self._handoff(each) for each in governed.handoffs]
+        for tool in governed.tools:
+            self._is_gated(tool)
+
+    def tools(self, tools: list[Tool]) -> list[Tool]:
+        gated = [self._is_gated(tool) for tool in tools]
+        self.check_names()
+        return [self._gated(tool) if wanted else tool for tool, wanted in zip(tools, gated, strict=True)]
+
+    def check_names(self) -> None:
+        """A misspelt name would leave a destructive tool unheld. Those of MCP servers are known only once listed."""
+        has_servers = any(original.mcp_servers for original, _ in self._copies.values())
+        for name in sorted(set(self._gate.options) - self._names):
+            near = get_close_matches(name, self._names - set(self._gate.options), n=1, cutoff=0.85)
+            if near or not has_servers:
+                known = ", ".join(near or sorted(self._names)) or "none"
+                raise tenure.Invalid(f"There are options for {brief(name)}, but no such tool. The agent has {known}.")
+
+    def _gated(self, tool: Any) -> Tool:
+        return self._calls.function_tool(tool) if isinstance(tool, FunctionTool) else self._calls.custom_tool(tool)
+
+    def _is_gated(self, tool: Tool) -> bool:
+        """False for a tool that needs no gate, or was let off. Raises for one that needs it and can't have it."""
+        name = getattr(tool, "qualified_name", tool.name)
+        if name in self._ungoverned or is_memory_tool(tool) or isinstance(tool, ToolSearchTool):
+            return False
+        way_out = f"or let it run unchecked with ungoverned=[{name!r}]."
+        if not isinstance(tool, FunctionTool | CustomTool):
+            raise tenure.Invalid(
+                f"A {type(tool).__name__} runs where no gate can stop it. Make it a function tool, {way_out}"
+            )
+        inner = _sdk.agent_behind(tool)
+        if inner and not isinstance(inner, _Governed) and (inner.tools or inner.mcp_servers or inner.handoffs):
+            raise tenure.Invalid(
+                f"The tool {name} runs the agent {brief(inner.name)}, whose own tools have no gate. "
+                f"Make it with govern(agent, session).as_tool(...), {way_out}"
+            )
+        self._names.add(name)
+        return True
+
+    def _handoff(self, original: Any) -> Any:
+        if not isinstance(original, Handoff):
+            return self.agent(original)
+        if _is_governed(original):
+            return original
+
+        async def hand_off(context: RunContextWrapper[Any], arguments: str) -> Any:
+            return self.agent(await original.on_invoke_handoff(context, arguments))
+
+        governed: Any = copy.copy(original)
+        governed.on_invoke_handoff, governed._governor = hand_off, self
+        if target := _sdk.target_of(original):
+            _sdk.retarget(governed, self.agent(target))
+        return governed
+
+
+class _Governed(Agent[Any]):
+    """Gates tools as the runner asks for them, which catches those of MCP servers and those added later."""
+
+    _governor: Governor
+
+    async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
+        if not (_is_governed(self) and isinstance(self.hooks, Hooks) and all(map(_is_governed, self.handoffs))):
+            raise tenure.Invalid(
+                f"The hooks or handoffs of {brief(self.name)} were set after it was governed, or it was copied. "
+                "Set them before govern(), or use its clone()."
+            )
+        return self._governor.tools(await super().get_all_tools(run_context))
+
+    def clone(self, **changes: Any) -> Agent[Any]:
+        cloned = super().clone(**changes)
+        self._governor.adopt(cloned)
+        return cloned
+
+
+@cache
+def _governed_class(kind: type) -> type:
+    """The user's own subclass keeps its behaviour, under the gate."""
+    return type(kind.__name__, (_Governed,) if kind is Agent else (_Governed, kind), {})
+
+
+def _is_governed(agent_or_handoff: object) -> bool:
+    return hasattr(agent_or_handoff, "_governor")

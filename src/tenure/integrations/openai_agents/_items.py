@@ -1,0 +1,75 @@
+"""The SDK's items as messages, and back again, equal. No text is stored twice.
+
+A message's `details` hold the rest of its item:
+
+- none: the item was just a role and its text.
+- `fields`: the item's other fields. With `parts`, its content was a list, whose texts are joined in the message, and
+  each part has the length of its text in place of it.
+- `output_of`: a tool's result, but for its `output`, which is the message.
+- `item`: all of any other item, such as a call or reasoning. The message is empty.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+Item: TypeAlias = Any
+Message: TypeAlias = tuple[str, str, dict[str, Any] | None]  # role, content, details
+
+_ROLES = ("user", "assistant", "system", "developer")
+_TEXT_PARTS = ("input_text", "output_text")
+
+
+def message_of(item: Item) -> Message:
+    if not isinstance(item, dict):
+        return "assistant", "", {"item": item}
+    role, content = item.get("role"), item.get("content")
+    if role in _ROLES and item.get("type", "message") == "message":
+        fields = {name: each for name, each in item.items() if name not in ("role", "content")}
+        if type(content) is str:
+            return role, content, {"fields": fields} if fields else None
+        if type(content) is list and all(type(part.get("text")) is str for part in content if _is_text(part)):
+            text = "\n".join(part["text"] for part in content if _is_text(part))
+            parts = [part | {"text": len(part["text"])} if _is_text(part) else part for part in content]
+            return role, text, {"fields": fields, "parts": parts}
+    if not is_output(item):
+        return "assistant", "", {"item": item}
+    if type(item.get("output")) is str:
+        return "tool", item["output"], {"output_of": {name: each for name, each in item.items() if name != "output"}}
+    return "tool", "", {"item": item}
+
+
+def item_of(payload: dict[str, Any]) -> Item | None:
+    """A message that the application recorded itself is an item too, if the SDK knows its role."""
+    details = payload.get("details")
+    if details is None:
+        return payload if payload["role"] in _ROLES else None
+    if type(details) is not dict:
+        details = {}
+    if "item" in details:
+        return details["item"]
+    if "output_of" in details:
+        return {**details["output_of"], "output": payload["content"]}
+    role, content = payload["role"], payload["content"]
+    if "fields" not in details:
+        return item_of({"role": role, "content": content})
+    if "parts" in details:
+        content = _with_texts(details["parts"], content)
+    return {"role": role, "content": content, **details["fields"]}
+
+
+def is_output(item: Item) -> bool:
+    return isinstance(item, dict) and str(item.get("type")).endswith("_output")
+
+
+def _is_text(part: Any) -> bool:
+    return type(part) is dict and part.get("type") in _TEXT_PARTS
+
+
+def _with_texts(parts: list[Any], text: str) -> list[Any]:
+    start = 0
+    for part in parts:
+        if _is_text(part):
+            end = start + part["text"]
+            part["text"], start = text[start:end], end + 1
+    return parts

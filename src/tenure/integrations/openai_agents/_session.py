@@ -1,0 +1,162 @@
+"""`TenureSession`: the SDK's conversation history, kept in the ledger."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any, TypeAlias, TypeVar
+
+from agents import RunContextWrapper, SessionABC, SessionSettings, TResponseInputItem
+from agents.memory import await_session_mutation, coerce_session_settings, resolve_session_limit
+from agents.tool_context import ToolContext
+
+import tenure
+from tenure.basics.names import Scope, brief
+from tenure.capabilities.context import running_call
+from tenure.integrations._shared import DEFAULT_ACTOR, Conversation
+from tenure.integrations.openai_agents import _reruns
+from tenure.integrations.openai_agents._items import Item, item_of, message_of
+from tenure.ledger import types
+
+T = TypeVar("T")
+Wrapper: TypeAlias = RunContextWrapper[Any] | None
+
+POPPED = "openai_agents.popped"  # hides the message at its `position`
+CLEARED = "openai_agents.cleared"  # hides every message before it
+_HISTORY = (types.MESSAGE, POPPED, CLEARED)
+_PAGE = 4096
+
+
+class TenureSession(SessionABC):
+    """Use it where you would use `SQLiteSession`. It is cheap to make, and opens nothing until it writes.
+
+    `scope` says whose conversation and memory it is, and `actor` who the model is. Memory tools may also read the
+    scopes in `reads`. Pass `relayed=True` if what comes in as the user's input is written by a model or a tool.
+    """
+
+    def __init__(
+        self,
+        run: tenure.Run,
+        session_id: str,
+        *,
+        scope: Scope,
+        actor: str = DEFAULT_ACTOR,
+        reads: Iterable[Scope] = (),
+        relayed: bool = False,
+        session_settings: SessionSettings | dict[str, Any] | None = None,
+    ) -> None:
+        self._conversation = Conversation(run, session_id, scope=scope, actor=actor, reads=reads)
+        self._relayed = relayed
+        self.session_id = session_id
+        self.session_settings = coerce_session_settings(session_settings or {})
+
+    async def get_items(self, limit: int | None = None, *, wrapper: Wrapper = None) -> list[TResponseInputItem]:
+        """The items that aren't hidden, oldest first: all, or the last `limit`. Reading writes nothing."""
+        limit = resolve_session_limit(limit, self.session_settings)
+        if limit is not None and limit <= 0:
+            return []
+        return await _in_thread(lambda: [item for _, item in islice(self._newest_first(limit), limit)][::-1])
+
+    async def add_items(self, items: list[TResponseInputItem], *, wrapper: Wrapper = None) -> None:
+        """Records each item as a message, all in one commit."""
+        if not items:
+            return
+        messages, answered = [message_of(item) for item in items], _reruns.answered_in(items)
+        relayed = self._relayed or _in_a_tool(wrapper) or any(map(_is_compaction, items))
+
+        def record(session: tenure.Session) -> None:
+            for role, content, details in messages:
+                session.message(role, content, relayed=relayed, details=details)
+
+        def record_together(session: tenure.Session) -> None:
+            with session.batch():
+                record(session)
+                _reruns.deliver(session, answered)
+
+        act = record if len(messages) == 1 and not answered else record_together
+        await await_session_mutation(_in_thread(lambda: self._conversation.write(act)))
+
+    async def pop_item(self, *, wrapper: Wrapper = None) -> TResponseInputItem | None:
+        """Hides the last item, and returns it. The ledger keeps it until it is erased."""
+        popped: TResponseInputItem | None = await await_session_mutation(_in_thread(self._pop))
+        return popped
+
+    async def clear_session(self, *, wrapper: Wrapper = None) -> None:
+        """Hides every item. The ledger keeps them until they are erased."""
+        await await_session_mutation(_in_thread(lambda: self._conversation.write(lambda s: s.record(CLEARED))))
+
+    def close(self) -> None:
+        """Only for code that was written for `SQLiteSession`: the run holds all that there is to release."""
+
+    def __repr__(self) -> str:
+        return f"<TenureSession {self.session_id!r} in {self._conversation.scope!r}>"
+
+    def _pop(self) -> Item | None:
+        while True:
+            head = self._conversation.run.system.events(last=1)[0].position
+            if (last := next(self._newest_first(1), None)) is None:
+                return None
+            with suppress(tenure.Conflict):  # somebody else added or popped meanwhile
+                self._hide(last[0], unless_past=head)
+                return last[1]
+
+    def _hide(self, position: int, *, unless_past: int) -> None:
+        def hide(session: tenure.Session) -> None:
+            with session.batch(after=unless_past):
+                session.record(POPPED, {"position": position})
+
+        self._conversation.write(hide)
+
+    def _newest_first(self, wanted: int | None) -> Iterator[tuple[int, Item]]:
+        """Backwards, since what hides a message comes after it, and nothing before a clearing need be read."""
+        system, scope = self._conversation.run.system, self._conversation.scope
+        hidden: set[int] = set()
+        before, size = None, min(wanted or _PAGE, _PAGE)
+        while True:
+            page = system.payloads(
+                before=before, last=size, scope=scope, session_id=self.session_id, event_type=_HISTORY
+            )
+            for position, event_type, payload in reversed(page):
+                if event_type == CLEARED:
+                    return
+                if event_type == POPPED:
+                    hidden.add(payload["position"])
+                elif position not in hidden and (item := item_of(payload)) is not None:
+                    yield position, item
+            if len(page) < size:
+                return
+            before, size = page[0][0], min(size * 4, _PAGE)
+
+
+SessionSource: TypeAlias = TenureSession | Callable[[RunContextWrapper[Any]], TenureSession]
+
+
+def checked_source(source: SessionSource) -> SessionSource:
+    if not isinstance(source, TenureSession) and not callable(source):
+        raise tenure.Invalid(f"Give a TenureSession, or a function from the run's context to one; not {brief(source)}.")
+    return source
+
+
+def session_from(source: SessionSource, context: RunContextWrapper[Any]) -> TenureSession:
+    session = source if isinstance(source, TenureSession) else source(context)
+    if not isinstance(session, TenureSession):
+        raise tenure.Invalid(f"The function that picks the session returned {brief(session)}, not a TenureSession.")
+    return session
+
+
+def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    """As `asyncio.to_thread`, but a future: waiting out a cancellation then takes no further task."""
+    return asyncio.get_running_loop().run_in_executor(None, contextvars.copy_context().run, work)
+
+
+def _in_a_tool(wrapper: Wrapper) -> bool:
+    """An agent that runs as a tool gets the outer model's text under the role `user`."""
+    return isinstance(wrapper, ToolContext) or running_call.get(None) is not None
+
+
+def _is_compaction(item: Item) -> bool:
+    """The user's messages that come with a compaction are the provider's copies."""
+    return isinstance(item, dict) and item.get("type") == "compaction"
