@@ -109,3 +109,6 @@ def require_quiet(commit: Commit, author: Author, *, after: int) -> None:
     )
     if any(kind == types.MESSAGE or not types.is_reserved(kind) for (kind,) in since):
         raise Conflict(f"The session has gone on since position {after}. Read it again, then repeat the batch.")
+    erased = "SELECT 1 FROM events WHERE position = ? AND body IS NULL"
+    if commit.state.last_erasure > after and commit.reader.query(erased, (after,)):
+        raise Conflict(f"The event at position {after} was erased. Read the session again, then repeat the batch.")

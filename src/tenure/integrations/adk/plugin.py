@@ -33,7 +33,7 @@ class TenurePlugin(BasePlugin):
     """Puts each tool call through the capability bus, and records each call to a model. List it first.
 
     With no `run`, it uses that of the runner's `TenureSessionService`. `tools` declares what each tool is like,
-    by its name. A tool that can't be gated is an error, unless `ungated` names it.
+    by its name. A tool that can't be gated is an error, unless `ungoverned` names it.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class TenurePlugin(BasePlugin):
         run: tenure.Run | None = None,
         *,
         tools: Mapping[str, ToolOptions] | None = None,
-        ungated: Iterable[str] = (),
+        ungoverned: Iterable[str] = (),
         actor: str | None = None,
         reads: Iterable[Scope] = (),
         name: str = "tenure",
@@ -49,7 +49,7 @@ class TenurePlugin(BasePlugin):
         super().__init__(name)
         self._whereabouts = Whereabouts(run, actor, reads)
         self._gate = ToolGate("adk", tools)
-        self._ungated = frozenset([ungated] if isinstance(ungated, str) else ungated)
+        self._ungoverned = frozenset([ungoverned] if isinstance(ungoverned, str) else ungoverned)
         # By invocation, then by branch and agent: the model that was asked, and when.
         self._asked: dict[str, dict[tuple[str | None, str], tuple[str | None, float]]] = {}
 
@@ -94,7 +94,7 @@ class TenurePlugin(BasePlugin):
         self._guard(tool)
 
     def _gates(self, tool: BaseTool) -> bool:
-        return tool.name not in self._ungated and not is_memory_tool(getattr(tool, "func", None))
+        return tool.name not in self._ungoverned and not is_memory_tool(getattr(tool, "func", None))
 
     def _guard(self, tool: BaseTool) -> None:
         if not self._gates(tool):
@@ -110,9 +110,9 @@ class TenurePlugin(BasePlugin):
             vars(tool)["run_async"] = _Guard(tool, guard.own)
 
     def _require_opt_out(self, name: str, cause: str) -> None:
-        if name not in self._ungated:
+        if name not in self._ungoverned:
             raise tenure.Invalid(
-                f"The tool {brief(name)} can't be gated: {cause}. Remove it, or opt out with ungated=[{name!r}]."
+                f"The tool {brief(name)} can't be gated: {cause}. Remove it, or opt out with ungoverned=[{name!r}]."
             )
 
     async def _record_usage(self, context: Context, response: LlmResponse, error: str | None) -> None:

@@ -90,8 +90,8 @@ class TenureSessionService(BaseSessionService):
                 raise
             self._apply(session, whole, storing.result())
 
-    def _apply(self, session: Session, events: Sequence[Event], position: int) -> None:
-        session._storage_update_marker = str(position)
+    def _apply(self, session: Session, events: Sequence[Event], marker: str) -> None:
+        session._storage_update_marker = marker
         session.last_update_time = events[-1].timestamp
         for event in events:
             self._apply_temp_state(session, event)
@@ -156,7 +156,7 @@ def _load(shelf: Shelf, config: GetSessionConfig) -> Session | None:
         last_update_time=updated,
     )
     session.events.extend([messages.event_of(payload) for at, payload in reversed(stored) if at > head.position])
-    session._storage_update_marker = str(position)
+    session._storage_update_marker = shelf.marker(position)
     return session
 
 
@@ -164,17 +164,15 @@ def _revision(head: Head, last: Stored | None) -> tuple[int, float]:
     return head if last is None or last[0] < head.position else (last[0], messages.timestamp_of(last[1]))
 
 
-def _append(shelf: Shelf, known: Session, said: Sequence[messages.Message], delta: dict[str, Any]) -> int:
-    """Returns the position of the last message."""
+def _append(shelf: Shelf, known: Session, said: Sequence[messages.Message], delta: dict[str, Any]) -> str:
+    """Returns the session's new marker. A deletion or an erasure since the old one is a `Conflict` too."""
 
     def append(session: tenure.Session) -> tuple[tenure.Event, bool]:
         with session.batch(after=quiet_since):
             return [message.record(session) for message in said][-1], shelf.put_state(session, delta)
 
-    marker = getattr(known, "_storage_update_marker", None) or ""
-    seen = int(marker) if marker.isdecimal() else None
-    head = _existing(shelf)
-    quiet_since = seen if seen is not None and seen >= head.position else _checked_present(shelf, known, seen)
+    seen = shelf.position_in(getattr(known, "_storage_update_marker", None))
+    quiet_since = _checked_present(shelf, known, None) if seen is None else seen
     while True:
         try:
             last, owes = shelf.conversation.write(append)
@@ -183,19 +181,15 @@ def _append(shelf: Shelf, known: Session, said: Sequence[messages.Message], delt
             continue
         if owes:
             shelf.pay_app_state()
-        return last.position
-
-
-def _existing(shelf: Shelf) -> Head:
-    if (head := shelf.head()) is None:
-        raise SessionNotFoundError(f"Session {shelf.id} not found.")
-    return head
+        return shelf.marker(last.position)
 
 
 def _checked_present(shelf: Shelf, known: Session, seen: int | None) -> int:
     """A position up to which the object lacks no event. One that was rebuilt from JSON is judged by its time."""
     present = shelf.run.system.payloads(last=1)[0][0]
-    position, updated = _revision(_existing(shelf), next(shelf.newest(1), None))
+    if (head := shelf.head()) is None:
+        raise SessionNotFoundError(f"Session {shelf.id} not found.")
+    position, updated = _revision(head, next(shelf.newest(1), None))
     if updated > known.last_update_time if seen is None else position > seen:
         raise StaleSessionError(f"Session {shelf.id} has been modified in storage since it was loaded. Get it again.")
     return present

@@ -51,6 +51,14 @@ class Shelf:
     def conversation(self) -> Conversation:
         return Conversation(self.run, self.id, scope=self.scope, actor=ACTOR)
 
+    def marker(self, position: int) -> str:
+        """For a session object to carry: how far it has read, and in which session of which system."""
+        return f"{position} {self.run.system.id} {self.scope!r} {self.id}"
+
+    def position_in(self, marker: str | None) -> int | None:
+        digits = (marker or "").partition(" ")[0]
+        return int(digits) if digits.isdecimal() and marker == self.marker(int(digits)) else None
+
     def head(self) -> Head | None:
         item = self.run.system.state(self.scope).get(self._key)
         return None if item is None else Head(item.position, item.value)
