@@ -162,5 +162,7 @@ def test_the_demo_runs_from_an_install_outside_the_checkout(tmp_path, source):
 
 def test_importing_tenure_loads_no_heavy_dependency():
     heavy = {"apsw", "cedarpy", "click", "cryptography", "jsonschema", "psutil", "psycopg", "asyncio"}
-    loaded = subprocess.check_output([sys.executable, "-c", "import sys, tenure; print(*sys.modules)"], text=True)
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", "import sys, tenure; tenure.open; print(*sys.modules)"], text=True
+    )
     assert not heavy & set(loaded.split())

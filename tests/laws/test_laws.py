@@ -22,7 +22,7 @@ CODE = r"[A-Z]{2}-\d\d"
 WEAKENINGS = {
     "DU-01": [("storage/sqlite.py", "synchronous = FULL", "synchronous = NORMAL")],
     "DU-02": [
-        ("storage/sqlite.py", '"BEGIN IMMEDIATE"', '"PRAGMA synchronous = FULL"'),
+        ("storage/sqlite.py", "BEGIN IMMEDIATE; ", ""),
         ("storage/sqlite.py", 'self.execute("COMMIT")', 'self._connection.in_transaction and self.execute("COMMIT")'),
     ],
     "DU-09": [

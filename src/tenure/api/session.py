@@ -133,7 +133,10 @@ class Session:
         payload = {"role": check_name(role, "role", self._limits), "content": content}
         if details is not None:
             payload["details"] = details
-        return self._emit(types.MESSAGE, payload, evidence=role == "user" and not relayed and not self._nested)
+        evidence = role == "user" and not relayed and not self._nested
+        if details is None and type(content) is str and content.isascii() and len(content) < self._limits.body_bytes:
+            return self._emit_plain(types.MESSAGE, payload, evidence)
+        return self._emit(types.MESSAGE, payload, evidence=evidence)
 
     def record(self, event_type: str, payload: Any = None) -> Event:
         """Records an event of the application's own. Its type can't be erased, so put names in the payload."""
@@ -374,9 +377,11 @@ class Session:
         return result
 
     def _emit(self, event_type: str, payload: Any, *, evidence: bool = False) -> Event:
+        return self._emit_plain(event_type, values.tag(payload, self._limits, "payload"), evidence)
+
+    def _emit_plain(self, event_type: str, plain: Any, evidence: bool) -> Event:
         flows = _flows.get()
         flow = flows.get(self, _NO_FLOW) if flows else _NO_FLOW
-        plain = values.tag(payload, self._limits, "payload")
         body = seal_body(plain, self._limits, flow.span)
         batch = flow.batch if flow.batch is not None and flow.batch.open else None
         if batch is None:

@@ -24,11 +24,14 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _FIRST = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _LAST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+_EXACT_AS_FLOAT = 2**32 * SECOND  # until then, a float of seconds rounds to the right microsecond
 _encode = msgspec.json.Encoder().encode  # several times quicker than isoformat()
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
 
 
 def to_datetime(instant: int) -> datetime:
+    if 0 <= instant < _EXACT_AS_FLOAT:
+        return datetime.fromtimestamp(instant / SECOND, UTC)  # three times as quick
     return _EPOCH + _MICROSECOND * instant
 
 

@@ -70,9 +70,13 @@ class Draft(Appender):
     def __init__(self, journal: Journal) -> None:
         settings, _, now = journal.moment(journal.database)
         super().__init__(journal.database, settings, FIRST_DRAFT_POSITION, now)
-        self.records = self._overlay = _Overlay(journal.database)
+        self._overlay = _Overlay(journal.database)
         self._journal = journal
         self._events: dict[int, tuple[Envelope, Any]] = {}
+
+    @property
+    def records(self) -> Records:
+        return self._overlay
 
     def refresh(self) -> None:
         self.state, _, now = self._journal.moment(self.reader)

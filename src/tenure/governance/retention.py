@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 import threading
 from functools import partial
@@ -131,6 +130,8 @@ def sweep_while_alive(life: Life) -> None:
                 RunRetention(life).enforce()
             except TenureError as error:
                 if not life.ended.is_set():
+                    import logging
+
                     logging.getLogger("tenure").warning("Retention will be tried again in an hour: %s", error)
 
     threading.Thread(target=sweep, name="tenure-retention", daemon=True).start()

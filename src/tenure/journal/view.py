@@ -28,7 +28,10 @@ class View:
         self.state = settings
         self.position = position
         self.now = now
-        self.records = Records(reader)
+
+    @property
+    def records(self) -> Records:
+        return Records(self.reader)
 
     def event(self, position: int) -> tuple[Envelope, Any] | None:
         """The envelope and the tagged payload, which is `None` once erased."""
@@ -77,12 +80,11 @@ class Commit(Appender):
     """Events and their projections, in one transaction."""
 
     def __init__(self, transaction: Transaction, settings: State, now: int, open_runs: set[str]) -> None:
-        position, last_ts, self.leaf = transaction.head
-        super().__init__(transaction, settings, position, now)
+        self.position, last_ts, self.leaf = transaction.head
+        self.reader = self.transaction = transaction
+        self.state, self.now, self.open_runs = settings, now, open_runs
         if now < last_ts:  # law: LG-02
             self.now = last_ts
-        self.transaction = transaction
-        self.open_runs = open_runs
 
     def append(self, envelope: Envelope, body: bytes, payload: Any = None) -> int:
         position = self.position = self.position + 1

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+import msgspec
 
 from tenure.basics import crashpoints
 from tenure.errors import Corrupt, Invalid, RunEnded, TenureError, Unavailable
@@ -17,24 +18,20 @@ from tenure.storage.interface import ConnectionLost, Database, Head, HeadMoved, 
 T = TypeVar("T")
 
 _LARGEST_GROUP = 256
-_FIRST_PAUSE = 0.01
 _WARY_COMMITS = 16  # how many commits take the lock first, after another writer was seen
 
 
-class _Job:
+class _Job(msgspec.Struct, eq=False):
     """Work must have no effect outside the commit that it is given, since it may be run again."""
 
-    __slots__ = ("done", "error", "result", "run_id", "turn", "unconfirmed", "work")
-
-    def __init__(self, work: Callable[[Commit], Any], run_id: str | None) -> None:
-        self.work = work
-        self.run_id = run_id
-        self.done = False
-        self.result: Any = None
-        self.error: BaseException | None = None
-        self.turn: threading.Lock | None = None
-        # Commits that were sent and never answered: (last position, its leaf, result, error).
-        self.unconfirmed: tuple[tuple[int, bytes, Any, BaseException | None], ...] = ()
+    work: Callable[[Commit], Any]
+    run_id: str | None
+    done: bool = False
+    result: Any = None
+    error: BaseException | None = None
+    turn: threading.Lock | None = None
+    # Commits that were sent and never answered: (last position, its leaf, result, error).
+    unconfirmed: tuple[tuple[int, bytes, Any, BaseException | None], ...] = ()
 
 
 class _Spoiled(Exception):
@@ -97,24 +94,23 @@ class Writer:
                     each.turn.release()
 
     def _commit_group(self, jobs: list[_Job]) -> None:
-        deadline, pause = time.monotonic() + self._database.timeout, _FIRST_PAUSE
-        while jobs:
+        try:
             try:
                 self._attempt(jobs)
-                return
+            except (HeadMoved, _Spoiled, ConnectionLost) as setback:
+                self._wary = _WARY_COMMITS if isinstance(setback, HeadMoved) else self._wary
+                self._database.retrying(lambda: self._persist(jobs))
+        except Exception as error:  # noqa: BLE001 - raised in each caller's own thread
+            _fail(jobs, error)
+
+    def _persist(self, jobs: list[_Job]) -> None:
+        while jobs := [job for job in jobs if not job.done]:
+            try:
+                self._attempt(jobs)
             except HeadMoved:
                 self._wary = _WARY_COMMITS
             except _Spoiled:
                 pass
-            except ConnectionLost as error:
-                if pause > _FIRST_PAUSE and time.monotonic() + pause > deadline:
-                    _fail(jobs, error)
-                else:
-                    time.sleep(pause)
-                    pause = min(pause * 2, 0.5)
-            except Exception as error:  # noqa: BLE001 - raised in each caller's own thread
-                _fail(jobs, error)
-            jobs = [job for job in jobs if not job.done]
 
     def _attempt(self, jobs: list[_Job]) -> None:
         known, self._head = self._head, None
@@ -139,9 +135,7 @@ class Writer:
                 head = transaction.head
             else:
                 head = (commit.position, commit.now, commit.leaf)
-                crashpoints.reach("append.before_commit")
                 _send(commit, jobs)
-                crashpoints.reach("append.after_commit")
             for job in jobs:
                 job.done = True
             self._head, self._state, self._open_runs = head, commit.state, commit.open_runs
@@ -159,6 +153,7 @@ class Writer:
 
 def _send(commit: Commit, jobs: list[_Job]) -> None:
     """Commits. Until the answer comes, each job carries what is needed to find out later."""
+    crashpoints.reach("append.before_commit")
     for job in jobs:
         job.unconfirmed += ((commit.position, commit.leaf, job.result, job.error),)
     try:
@@ -167,6 +162,7 @@ def _send(commit: Commit, jobs: list[_Job]) -> None:
         for job in () if isinstance(error, ConnectionLost) else jobs:  # any other error is an answer
             job.unconfirmed = job.unconfirmed[:-1]
         raise
+    crashpoints.reach("append.after_commit")
 
 
 def _resolve(reader: Reader, jobs: list[_Job]) -> None:
@@ -212,9 +208,8 @@ def _fail(jobs: list[_Job], error: Exception) -> None:
             continue
         job.done, job.error = True, error
         if job.unconfirmed:
-            cause = str(error).removesuffix(" Try again.")
             job.error = Unavailable(
-                f"{cause} The write may or may not have been committed: read before you repeat it.",
+                f"{error} The write may or may not have been committed: read before you repeat it.",
                 code="outcome_unknown",
             )
         elif isinstance(error, TenureError) and len(jobs) > 1:  # each thread raises its own

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -37,6 +36,8 @@ class HeadMoved(Exception):
 
 class ConnectionLost(Unavailable):
     """The connection broke. If that was during a commit, the commit may still have happened."""
+
+    waited_out = False  # the timeout has been spent on it, so a loop further out need not spend it again
 
 
 class Reader(Protocol):
@@ -131,17 +132,9 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def retrying(self, read: Callable[[], T]) -> T:
-        """Starts a read again, within the timeout, for as long as its connection is lost."""
-        deadline, pause = time.monotonic() + self.timeout, 0.01
-        while True:
-            try:
-                return read()
-            except ConnectionLost:
-                if time.monotonic() + pause > deadline:
-                    raise
-                time.sleep(pause)
-                pause = min(pause * 2, 0.5)
+    def retrying(self, work: Callable[[], T]) -> T:
+        """Starts work again, within the timeout, for as long as its connection is lost."""
+        return work()
 
     def copy_to(self, path: str) -> bool:
         """Makes a backup as an SQLite file by a means of the back end's own. False if it has none."""

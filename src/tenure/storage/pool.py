@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, Protocol, TypeVar
 
 from tenure.errors import Invalid, Unavailable
@@ -22,7 +23,11 @@ C = TypeVar("C", bound=_Closable)
 
 
 class Pool(Generic[C]):
-    """The last connection returned is the first one lent, so a lone thread keeps one warm cache."""
+    """The last connection returned is the first one lent, so a lone thread keeps one warm cache.
+
+    Lending and returning an idle connection take no lock. Whoever must hear of a return raises `_watchers`
+    before looking at `_idle`, and a return looks at `_watchers` after adding to `_idle`, so one sees the other.
+    """
 
     def __init__(
         self, connect: Callable[[], C], label: str, *, size: int, timeout: float, reusable: Callable[[C], bool]
@@ -33,24 +38,21 @@ class Pool(Generic[C]):
         self._size = size
         self._timeout = timeout
         self._idle: list[C] = []
-        self._lent = 0
-        self._waiting = 0
-        self._lock = threading.Lock()
-        self._changed = threading.Condition(self._lock)
+        self._inherited: list[C] = []  # the parent's, which a child must neither use nor close
+        self._open = 0
+        self._watchers = 0
+        self._changed = threading.Condition(threading.Lock())
         self._forking = False
         self._refusal: str | None = None
         _pools.add(self)
 
     def take(self) -> C:
-        with self._lock:
-            if self._forking or self._lent >= self._size:
-                self._wait(lambda: not self._forking and self._lent < self._size, self._timeout)
-                if self._lent >= self._size:
-                    raise Unavailable(f"All {self._size} connections to {self.label} stayed busy. Try again.")
-            self.check_usable()
-            self._lent += 1
-            if self._idle:
-                return self._idle.pop()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            pass
+        if (returned := self._reserve()) is not None:
+            return returned
         try:
             return self._connect()
         except BaseException:
@@ -59,62 +61,95 @@ class Pool(Generic[C]):
 
     def give_back(self, connection: C | None) -> None:
         """`None` stands for a connection that was closed because it broke."""
-        if connection is not None and not self._reusable(connection):
-            connection.close()
-            connection = None
-        with self._lock:
-            self._lent -= 1
+        if connection is not None and self._reusable(connection):
+            self._idle.append(connection)
+            if self._watchers:
+                self._announce(closed=0)
+            return
+        try:
             if connection is not None:
-                self._idle.append(connection)
-            if self._refusal is _CLOSED:
-                self._close_idle()
-            if self._waiting:
-                self._changed.notify_all()
+                connection.close()
+        finally:
+            self._announce(closed=1)
 
     def check_usable(self) -> None:
         if self._refusal:
             raise Invalid(self._refusal, code="closed" if self._refusal is _CLOSED else "forked")
 
     def drop_idle(self) -> None:
-        with self._lock:
+        with self._changed:
             self._close_idle()
 
     def close(self) -> None:
-        with self._lock:
+        with self._changed:
             self._refusal = self._refusal or _CLOSED
+            self._watchers += 1
             self._close_idle()
 
-    def _wait(self, ready: Callable[[], bool], seconds: float) -> None:
-        self._waiting += 1
+    def _reserve(self) -> C | None:
+        """A connection that has come back, or `None` with the right to open one."""
+        deadline = time.monotonic() + self._timeout
+        with self._changed:
+            while self._wait(self._can_lend, deadline):
+                self.check_usable()
+                with suppress(IndexError):
+                    return self._idle.pop()
+                if self._open < self._size:
+                    self._open += 1
+                    return None
+        raise Unavailable(f"All {self._size} connections to {self.label} stayed busy. Look for a stalled thread.")
+
+    def _can_lend(self) -> bool:
+        return not self._forking and (self._open < self._size or bool(self._idle))
+
+    def _announce(self, *, closed: int) -> None:
+        with self._changed:
+            self._open -= closed
+            if self._forking or self._refusal:
+                self._close_idle()
+            self._changed.notify_all()
+
+    def _wait(self, ready: Callable[[], bool], deadline: float) -> bool:
+        self._watchers += 1
         try:
-            self._changed.wait_for(ready, seconds)
+            return self._changed.wait_for(ready, deadline - time.monotonic())
         finally:
-            self._waiting -= 1
+            self._watchers -= 1
 
     def _close_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        with suppress(IndexError):
+            while True:
+                connection = self._idle.pop()
+                self._open -= 1
+                if self._refusal is _FORKED:
+                    self._inherited.append(connection)
+                else:
+                    connection.close()
 
     def _before_fork(self, deadline: float) -> None:
         # A child that inherits an open SQLite connection believes that it holds the parent's file locks,
         # and so would not take its own. Closing first is the only safe course; the parent reconnects.
-        with self._lock:
-            self._forking = True
-            self._wait(lambda: self._lent == 0, deadline - time.monotonic())
+        def all_closed() -> bool:
             self._close_idle()  # law: DU-07
+            return self._open == len(self._idle)
+
+        with self._changed:
+            self._forking = True
+            self._wait(all_closed, deadline)
 
     def _after_fork_in_parent(self) -> None:
-        with self._lock:
+        with self._changed:
             self._forking = False
             self._changed.notify_all()
 
     def _after_fork_in_child(self) -> None:
-        self._lock = threading.Lock()
-        self._changed = threading.Condition(self._lock)
-        if self._lent:
+        self._changed = threading.Condition(threading.Lock())
+        if self._open > len(self._idle):
             open_at_fork.add(self.label)
-        self._forking, self._lent = False, 0
         self._refusal = _FORKED  # law: ID-04
+        self._forking, self._watchers = False, 1
+        self._close_idle()
+        self._open = 0
 
 
 _CLOSED = "This system is closed. Open it again with tenure.open()."

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 
@@ -19,6 +19,8 @@ from tenure.storage.pool import Pool
 from tenure.storage.postgres_link import Connection, Link
 from tenure.storage.postgres_transaction import PostgresTransaction
 from tenure.storage.postgres_url import PostgresUrl
+
+T = TypeVar("T")
 
 POOL_SIZE = 10
 STALL_SECONDS = 10.0  # the longest that the server lets a silent client hold the ledger's lock
@@ -106,6 +108,18 @@ class PostgresDatabase(Database):
                 self.pool.give_back(link)
 
         return self.retrying(read)
+
+    def retrying(self, work: Callable[[], T]) -> T:
+        deadline, pause = time.monotonic() + self.timeout, 0.01
+        while True:
+            try:
+                return work()
+            except ConnectionLost as error:
+                if error.waited_out or time.monotonic() + pause > deadline:
+                    error.waited_out = True
+                    raise
+                time.sleep(pause)
+                pause = min(pause * 2, 0.5)
 
     @contextmanager
     def snapshot(self) -> Iterator[Reader]:
@@ -286,7 +300,8 @@ class PostgresDatabase(Database):
             return ConnectionLost(f"The connection to {self.label} was lost: {cause}. Check the server.")
         if state == "55P03":
             return Unavailable(
-                f"Other writers held {self.label} for more than {self.timeout:g} s. Try again.", code="busy"
+                f"Other writers held {self.label} for more than {self.timeout:g} s. Look for a stalled one.",
+                code="busy",
             )
         if state == "53100":
             return Unavailable(f"The disk of {self.label} is full. Free some space and try again.", code="full")

@@ -16,7 +16,19 @@ from tenure.basics import crashpoints
 from tenure.basics.files import PathLike
 from tenure.errors import Corrupt, Invalid, TenureError, Unavailable
 from tenure.storage import pool, schema, sqlite_files
-from tenure.storage.interface import Database, EventRow, Head, HeadMoved, Place, Reader, Row, Transaction, head_of
+from tenure.storage.interface import (
+    EMPTY_HEAD,
+    HEAD_SQL,
+    Database,
+    EventRow,
+    Head,
+    HeadMoved,
+    Place,
+    Reader,
+    Row,
+    Transaction,
+    head_of,
+)
 
 _TYPES = {"KEY": "INTEGER PRIMARY KEY", "TEXT": "TEXT", "BYTES": "BLOB"}
 # It breaks a constraint if the position is taken, or if the event before it isn't the one that we expect.
@@ -24,6 +36,7 @@ _APPEND_AFTER = (
     "INSERT INTO events VALUES (?1, (SELECT ?2 FROM events WHERE position = ?1 - 1 AND leaf = ?8), ?3, ?4, ?5, ?6, ?7)"
 )
 _APPLICATION_ID = 0x54454E55  # "TENU"
+_LARGE_BODY = 64 * 1024
 _SCRUB_WAIT_SECONDS = 2.0
 _LOOK_SECONDS = 0.05  # how often a busy writer checks that its file is still in place
 
@@ -31,47 +44,54 @@ _LOOK_SECONDS = 0.05  # how often a busy writer checks that its file is still in
 class _Session(Transaction):
     """A connection on loan, inside one transaction.
 
-    A hopeful one takes the lock only when it must: a lone event is one statement, which commits by itself.
+    Events wait, and are inserted together before the next statement. A hopeful transaction takes the lock only when
+    it must: a lone event is one statement, which commits by itself.
     """
-
-    _lone: EventRow | None = None
 
     def __init__(self, database: SqliteDatabase, connection: apsw.Connection, *, pooled: bool) -> None:
         self._database = database
         self._connection = connection
         self._cursor = connection.cursor()
         self._pooled = pooled
+        self._events: list[EventRow] = []
 
     def lock(self) -> None:
         hoped, self.hopeful = self.hopeful and self.head, False
-        self.execute("BEGIN IMMEDIATE")  # law: DU-02
-        self.head = head_of(self)
+        try:
+            rows = self._cursor.execute(f"BEGIN IMMEDIATE; {HEAD_SQL}").fetchall()  # law: DU-02
+        except apsw.Error as error:
+            raise self._database.explain(error) from error
+        self.head = rows[0] if rows else EMPTY_HEAD
         if hoped and hoped != self.head:
             raise HeadMoved
-        if self._lone:
-            self.append(self._lone)
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        if self.hopeful:
-            self.lock()
         try:
+            if self.hopeful or self._events:
+                self._catch_up()
             return self._cursor.execute(sql, values).fetchall()
         except (apsw.Error, UnicodeDecodeError) as error:
             raise self._database.explain(error) from error
 
     def execute(self, sql: str, values: Sequence[Any] = ()) -> None:
-        if self.hopeful:
-            self.lock()
         try:
+            if self.hopeful or self._events:
+                self._catch_up()
             self._cursor.execute(sql, values)
         except apsw.Error as error:
             raise self._database.explain(error) from error
 
     def append(self, row: EventRow) -> None:
-        if self.hopeful and self._lone is None:
-            self._lone = row
-        else:
-            self.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        self._events.append(row)
+        if len(row[6] or b"") > _LARGE_BODY:  # a restore must not gather such bodies in memory
+            self.query("SELECT 1")
+
+    def _catch_up(self) -> None:
+        if self.hopeful:
+            self.lock()
+        events, self._events = self._events, []
+        if events:
+            self._cursor.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", events)
 
     def run_script(self, script: str) -> None:
         self.execute(schema.with_types(script, _TYPES))
@@ -81,11 +101,11 @@ class _Session(Transaction):
         self.run_script(drops + schema.script("projections"))
 
     def commit(self) -> None:
-        if not (self.hopeful and self._lone):
+        if not self.hopeful or len(self._events) != 1:
             self.execute("COMMIT")  # law: DU-11
             return
         try:
-            self._cursor.execute(_APPEND_AFTER, (*self._lone, self.head[2]))
+            self._cursor.execute(_APPEND_AFTER, (*self._events[0], self.head[2]))
         except apsw.ConstraintError:
             raise HeadMoved from None
         except apsw.Error as error:

@@ -13,7 +13,7 @@ _MONTH = rf"(?P<month>{_FULL}|sept|{'|'.join(_MONTHS)})\b\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b"
 _YEAR = r"(?P<year>(?:19|20|21)\d\d)\b"
 _SPELLINGS = [
-    re.compile(rf"\b{each}")
+    rf"\b{each}"
     for each in (
         rf"{_YEAR}-(?P<month>\d\d)(?:-(?P<day>\d\d))?(?!\d)",
         rf"{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?",
@@ -36,10 +36,10 @@ def date_terms(folded: str) -> dict[str, float]:
     """The terms of the dates that a query names, in English or as ISO 8601, with their weights."""
     terms: dict[str, float] = {}
     for spelling in _SPELLINGS:
-        for match in spelling.finditer(folded):
+        for match in re.finditer(spelling, folded):
             with suppress(ValueError):  # no such day
                 terms |= _terms(**match.groupdict())
-        folded = spelling.sub(" ", folded)
+        folded = re.sub(spelling, " ", folded)
     return terms
 
 

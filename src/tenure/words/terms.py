@@ -18,11 +18,12 @@ _UNPLAIN = re.compile(f"[{''.join(_PLAIN)}]")
 # Scripts in which one character can be a word: Han and Hangul. Then kana, Thai, Lao, Burmese and Khmer.
 _DENSE = "\u3005\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"
 _UNSPACED = _DENSE + "\u3041-\u30fa\u30fc-\u30ff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
-_RUN = re.compile(f"([{_UNSPACED}]+)")
-_DENSE_CHARACTER = re.compile(f"[{_DENSE}]")
+# These are slow to compile, so that is left to their first use.
+_RUN = f"([{_UNSPACED}]+)"
+_DENSE_CHARACTER = f"[{_DENSE}]"
 _LETTER = r"(?:[^\W_]|[\u0900-\u0963\u0966-\u0dff])"  # \w leaves out the vowel signs of Indic scripts
-_WORD = re.compile(f"{_LETTER}+")
-_COMPOUND = re.compile(rf"{_LETTER}+(?:[-_./:@'&+]{{1,3}}{_LETTER}+)*[+#]{{0,2}}")
+_WORD = f"{_LETTER}+"
+_COMPOUND = rf"{_LETTER}+(?:[-_./:@'&+]{{1,3}}{_LETTER}+)*[+#]{{0,2}}"
 
 _PART_OF_WORD = 0.3  # the weight of one character out of a longer run
 _LONGEST_CACHED, _MOST_CACHED = 40, 100_000
@@ -46,10 +47,10 @@ def query_terms(folded: str) -> dict[str, float]:
     telling: dict[str, float] = {}
     common: dict[str, float] = {}
     for chunk in dict.fromkeys(folded.split()):
-        for number, piece in enumerate(_RUN.split(chunk)):
+        for number, piece in enumerate(re.split(_RUN, chunk)):
             if number % 2:
                 if len(piece) > 2:
-                    telling = dict.fromkeys(_DENSE_CHARACTER.findall(piece), _PART_OF_WORD) | telling
+                    telling = dict.fromkeys(re.findall(_DENSE_CHARACTER, piece), _PART_OF_WORD) | telling
                 telling.update(dict.fromkeys(_pairs(piece) or [piece], 1.0))
             else:
                 for term, is_common in _spaced_terms(piece):
@@ -72,9 +73,9 @@ def _pairs(run: str) -> list[str]:
 def _spaced_terms(piece: str) -> list[tuple[str, bool]]:
     """(term, whether it is a stop word). `v1.2` and `c++` count whole as well as by their parts."""
     terms = []
-    for compound in _COMPOUND.findall(piece):
+    for compound in re.findall(_COMPOUND, piece):
         whole = compound.removesuffix("'s")
-        words = _WORD.findall(whole)
+        words = re.findall(_WORD, whole)
         terms += [(stem(word), word in STOP_WORDS) for word in words]
         if words != [whole]:
             terms.append((whole, "'" in whole and STOP_WORDS.issuperset(words)))
@@ -86,7 +87,7 @@ class _Chunks(dict[str, tuple[str, ...]]):
 
     def __missing__(self, chunk: str) -> tuple[str, ...]:
         terms: list[str] = []
-        for number, piece in enumerate(_RUN.split(chunk)):
+        for number, piece in enumerate(re.split(_RUN, chunk)):
             terms += [*piece, *_pairs(piece)] if number % 2 else [term for term, _ in _spaced_terms(piece)]
         if len(self) >= _MOST_CACHED:
             self.clear()
