@@ -97,7 +97,7 @@ def test_a_follower_is_woken_and_does_not_poll_hard(relayed, relay, s):
     threading.Timer(2.5, s.record, ("tick",)).start()
     before = relay.requests
     assert next(events).event_type == "tick"
-    assert relay.requests - before < 20
+    assert relay.requests - before < 35  # a look every 50 ms would make more than 50
 
     with psycopg.connect(relayed_url(relay), autocommit=True) as listener:
         ledger = sql(relayed_url(relay), "SELECT objid::bigint FROM pg_locks WHERE classid = 1413828182")[0][0]

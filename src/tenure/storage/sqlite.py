@@ -58,7 +58,7 @@ class _Session(Transaction):
     def lock(self) -> None:
         hoped, self.hopeful = self.hopeful and self.head, False
         try:
-            rows = self._cursor.execute(f"BEGIN IMMEDIATE; {HEAD_SQL}").fetchall()  # law: DU-02
+            rows: list[Row] = self._cursor.execute(f"BEGIN IMMEDIATE; {HEAD_SQL}").fetchall()  # law: DU-02
         except apsw.Error as error:
             raise self._database.explain(error) from error
         self.head = rows[0] if rows else EMPTY_HEAD
