@@ -17,6 +17,7 @@ from tenure.api.working_state import Change, SessionState
 from tenure.basics import times
 from tenure.basics.identity import new_id, new_span_id, new_trace_id
 from tenure.basics.names import Scope, check_actor, check_name, check_reason, parse_scope, scope_text, scope_texts
+from tenure.basics.tracing import host_span
 from tenure.calls import bus
 from tenure.calls.admission import Caller
 from tenure.calls.pending import PendingCall
@@ -81,7 +82,7 @@ class Session:
     ) -> None:
         limits = self._limits = life.journal.limits
         trace_id, parent_span_id = (
-            (parent.trace_id, parent.span_id) if isinstance(parent, Session) else (new_trace_id(), None)
+            (parent.trace_id, parent.span_id) if isinstance(parent, Session) else host_span() or (new_trace_id(), None)
         )
         if traceparent is not None:
             trace_id, parent_span_id = sessions.parse_traceparent(traceparent)

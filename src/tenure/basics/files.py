@@ -72,7 +72,7 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def _is_database(path: Path) -> bool:
+def is_database(path: PathLike) -> bool:
     # One that is in use is known by its log: opening and closing it here would drop this process's locks on it.
     if os.path.exists(f"{path}-wal"):
         return True
@@ -91,7 +91,7 @@ def replacing(path: PathLike, *, mode: int = 0o666) -> Iterator[BinaryIO]:
         with open(path, "wb") as stream:
             yield stream
         return
-    if _is_database(target):
+    if is_database(target):
         raise Invalid(f"{path} is a database, perhaps a store or a backup, and is left as it is. Name another file.")
     partial = target.with_name(f"{target.name}.partial-{os.urandom(4).hex()}")
     try:

@@ -11,7 +11,10 @@ A server keeps one `Metrics` for each set of scopes, and refreshes it from any t
 JSON. `summary.py` lists the metrics of a day, and `tree.py` the fields of a span.
 """
 
+from tenure.observability.export import Exported, export_track
 from tenure.observability.metrics import Metrics
+from tenure.observability.otlp import OtlpExporter
+from tenure.observability.track_files import track_metrics
 from tenure.observability.tree import trace
 
-__all__ = ["Metrics", "trace"]
+__all__ = ["Exported", "Metrics", "OtlpExporter", "export_track", "trace", "track_metrics"]

@@ -32,7 +32,7 @@ EVENT_TYPES = (*LAYER_OF, ERROR_RAISED)
 LAYERS = ("runtime", "tool", "policy", "model", "application")  # those that can raise an error
 TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 
-_Count = Annotated[int, msgspec.Meta(ge=0)]
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 
 class Fact(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -70,5 +70,5 @@ class Fact(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     output_tokens: _Count | None = None
     cached_tokens: _Count | None = None
     reasoning_tokens: _Count | None = None
-    latency_ms: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    latency_ms: Annotated[float, msgspec.Meta(ge=0, le=1e300)] | None = None
     error: str | None = None

@@ -10,7 +10,7 @@ from tenure.basics import times
 from tenure.basics.names import Scope, brief, check_name, scope_text
 from tenure.calls.history import call_row
 from tenure.capabilities.failures import OK, RUNNING, UNKNOWN
-from tenure.errors import NotFound
+from tenure.errors import Invalid, NotFound
 from tenure.journal.events import decode_rows
 from tenure.journal.journal import Journal
 from tenure.journal.search import pages
@@ -25,15 +25,15 @@ from tenure.storage.interface import query_in
 ORPHAN, CYCLE, NO_RESULT = "orphan", "cycle", "no_result"
 
 
-def trace(system: System, session_id: str, *, scope: Scope) -> dict[str, Any]:
+def trace(system: System, session_id: str, *, scope: Scope | None) -> dict[str, Any]:
     """The spans of a session, from every run, and of the sessions nested in it within the scope.
 
     `spans` is in the order of drawing, each with its `depth`, so that no reader needs recursion. Each of `findings`
-    has a `kind`, a `position` and a `message`. All is ready for JSON.
+    has a `kind`, a `position` and a `message`. All is ready for JSON. With `scope=None`, the id must be unique.
     """
     journal = system._journal
     name = check_name(session_id, "session id")
-    spans = journal.database.retrying(lambda: _spans_of(journal, scope_text(scope), name))
+    spans = journal.database.retrying(lambda: _spans_of(journal, None if scope is None else scope_text(scope), name))
     parents, flags = _linked(spans)
     drawn = [_described(span, depth, flags[span.position]) for span, depth in _in_order(spans, parents)]
     findings = [
@@ -44,16 +44,26 @@ def trace(system: System, session_id: str, *, scope: Scope) -> dict[str, Any]:
     return {"session_id": name, "spans": drawn, "findings": findings}
 
 
-def _spans_of(journal: Journal, scope: str, name: str) -> list[Span]:
+def _sessions_of(view: View, scope: str | None, name: str) -> list[int]:
+    sql = "SELECT s.ref, s.scope, c.name FROM sessions s JOIN scopes c ON c.ref = s.scope WHERE s.name = ?"
+    rows = (
+        view.reader.query(sql, (name,)) if scope is None else view.reader.query(f"{sql} AND c.name = ?", (name, scope))
+    )
+    if not rows:
+        where = "" if scope is None else f" in the scope {brief(scope)}"
+        raise NotFound(f"There is no session {brief(name)}{where}. `tenure sessions` lists a scope's.")
+    if len(rows) > 1:
+        raise Invalid(f"{len(rows)} scopes have a session {brief(name)}, such as {brief(rows[0][2])}. Name the scope.")
+    sessions = nested = [rows[0][0]]
+    sql = f"SELECT ref FROM sessions WHERE scope = {rows[0][1]:d} AND name IS NOT NULL AND parent IN (…)"
+    while nested := [row[0] for row in query_in(view.reader, sql, nested)]:
+        sessions = sessions + nested
+    return sessions
+
+
+def _spans_of(journal: Journal, scope: str | None, name: str) -> list[Span]:
     with journal.view() as view:
-        sql = "SELECT ref, scope FROM sessions WHERE scope = (SELECT ref FROM scopes WHERE name = ?) AND name = ?"
-        rows = view.reader.query(sql, (scope, name))
-        if not rows:
-            raise NotFound(f"There is no session {brief(name)} in the scope {brief(scope)}. See `tenure sessions`.")
-        sessions = nested = [rows[0][0]]
-        sql = f"SELECT ref FROM sessions WHERE scope = {rows[0][1]:d} AND name IS NOT NULL AND parent IN (…)"
-        while nested := [row[0] for row in query_in(view.reader, sql, nested)]:
-            sessions = sessions + nested
+        sessions = _sessions_of(view, scope, name)
     reader = Spans(journal)
     spans: list[Span] = []
     for session in sessions:
@@ -180,7 +190,7 @@ def _described(span: Span, depth: int, flags: list[str]) -> dict[str, Any]:
 def _message(flag: str, span: dict[str, Any]) -> str:
     what = f"{span['details'].get('tool', span['name'])} at position {span['position']}"
     if flag == ORPHAN:
-        return f"{what} names the parent {span['parent_span_id']}, which is not in this session."
+        return f"{what} names the parent {span['parent_span_id']}, which is not in this session, or was erased."
     if flag == CYCLE:
         return f"{what} is its own ancestor."
     if span["status"] == RUNNING:

@@ -1,0 +1,204 @@
+"""`tenure metrics` and `tenure trace`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+
+from tenure.cli.options import SCOPE, TIME, any_scope_option, common, reading
+from tenure.cli.output import count, emit, fields, progress_bar, say, table
+
+_STEP = 20_000
+_DEEPEST_DRAWN = 40
+_FLAGS = {"orphan": "orphan", "cycle": "cycle", "no_result": "no result"}
+
+check_option = click.option("--check", is_flag=True, help="Exit with status 1 if there are findings.")
+
+
+@click.command()
+@click.option("--track", metavar="FILE", help="Read this exported track, and no store.")
+@click.option("--since", type=TIME, help="The first day, in UTC.")
+@click.option("--until", type=TIME, help="The last day.")
+@click.option(
+    "--scope", "scopes", type=SCOPE, multiple=True, help="Only this scope, and so no runs. It may be repeated."
+)
+@click.option("--prices", metavar="FILE", envvar="TENURE_PRICES", help="A price table. Default: $TENURE_PRICES.")
+@click.option("--thresholds", metavar="FILE", envvar="TENURE_THRESHOLDS", help="Default: $TENURE_THRESHOLDS.")
+@check_option
+@common
+def metrics(
+    track: str | None, since: str | None, until: str | None, scopes: Sequence[Any], check: bool, **settings: Any
+) -> None:
+    """Summarise each day: runs, tools, verdicts, writes and cost."""
+    from tenure.observability import Metrics, track_metrics
+
+    if track is not None and scopes:
+        raise click.UsageError("A track has no scope names, so --scope can't go with --track.")
+    if track is not None:
+        report = track_metrics(track, since=since, until=until, **settings)
+        for problem in report["problems"]:
+            say(f"{problem}.", err=True)
+        if report["bad_lines"]:
+            say(f"Left out {count(report['bad_lines'], 'bad line')}.", err=True)
+    else:
+        with reading() as system, progress_bar("Counting") as progress:
+            counted, events = Metrics(system, scopes=scopes or None, **settings), system.status().events
+            while not counted.refresh(_STEP):
+                progress(counted.position, events)
+            report, dead = counted.report(since, until), system.runs(unclosed=True)
+        if report["total"]["runs_by_outcome"]["open"] and any(it.state == "dead" and not it.imported for it in dead):
+            say("A dead run is `open` here until a boot records its death. See `tenure runs --unclosed`.", err=True)
+    emit(report, lambda: _print_report(report, priced=settings["prices"] is not None))
+    if check and report["findings"]:
+        raise click.ClickException(f"The thresholds gave {count(len(report['findings']), 'finding')}.")
+
+
+def _print_report(report: dict[str, Any], *, priced: bool) -> None:
+    total = report["total"]
+    days = [*report["days"], *([total | {"day": "total"}] if len(report["days"]) > 1 else [])]
+    headers = (
+        "day",
+        "runs",
+        "dead",
+        "tool calls",
+        "success",
+        "p95 ms",
+        "refused",
+        "writes",
+        "errors",
+        "tokens",
+        "cost",
+    )
+    table(headers, map(_day_row, days), empty="Nothing happened on those days.")
+    tools = [
+        (
+            name,
+            it["tool_calls"],
+            _percent(it["tool_success_rate"]),
+            *_latencies(it["tool_latency_ms"]),
+            _some(it["tool_calls_by_status"]),
+        )
+        for name, it in total["tools"].items()
+    ]
+    models = [
+        (
+            name,
+            it["model_calls"],
+            f"{it['input_tokens']:,}",
+            f"{it['output_tokens']:,}",
+            *_latencies(it["model_latency_ms"]),
+            _money(it["cost"]),
+        )
+        for name, it in total["models"].items()
+    ]
+    zones = [(zone, *steps.values()) for zone, steps in total["writes_by_zone"].items()]
+    for titles, rows in (
+        (("tool", "calls", "success", "p50 ms", "p95 ms", "p99 ms", "statuses"), tools),
+        (("model", "calls", "input", "output", "p50 ms", "p95 ms", "p99 ms", "cost"), models),
+        (("zone", "proposed", "committed", "blocked", "held"), zones),
+    ):
+        if rows:
+            say()
+            table(titles, rows, empty="")
+    lines = {
+        name.replace("_", " "): _some(total[name])
+        for name in ("runs_by_outcome", "verdicts", "refusal_reasons", "errors_by_layer")
+    }
+    if priced:
+        lines["without a price"] = ", ".join(name for name, it in total["models"].items() if it["unpriced_calls"])
+    if any(lines.values()):
+        say()
+        fields(lines)
+    if report["findings"]:
+        say()
+    for it in report["findings"]:
+        side = "below" if it["bound"] == "min" else "above"
+        say(f"{it['day']}: {it['metric']} is {it['value']:,.10g}, {side} {it['limit']:,.10g}.", fg="yellow")
+
+
+def _day_row(it: dict[str, Any]) -> Sequence[object]:
+    return (
+        *(it[name] for name in ("day", "runs", "dead_runs", "tool_calls")),
+        _percent(it["tool_success_rate"]),
+        _latencies(it["tool_latency_ms"])[1],
+        it["verdicts"]["deny"] + it["verdicts"]["review"],
+        sum(steps["committed"] for steps in it["writes_by_zone"].values()),
+        it["errors"],
+        f"{it['input_tokens'] + it['output_tokens']:,}",
+        _money(it["cost"]),
+    )
+
+
+def _some(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {number:,}" for name, number in counts.items() if number)
+
+
+def _latencies(percentiles: dict[str, float | None]) -> list[str]:
+    return ["-" if percentiles[name] is None else f"{percentiles[name]:,.10g}" for name in ("p50", "p95", "p99")]
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _money(cost: float | None) -> str:
+    return "-" if cost is None else f"{cost:,.4f}"
+
+
+@click.command()
+@click.argument("session_id", metavar="SESSION")
+@any_scope_option
+@check_option
+@common
+def trace(session_id: str, scope: tuple[str, ...] | None, check: bool) -> None:
+    """Draw a session's spans, and flag what is wrong with them."""
+    from tenure import observability
+
+    with reading() as system:
+        tree = observability.trace(system, session_id, scope=scope)
+
+    def draw() -> None:
+        for branch, span in zip(_branches([span["depth"] for span in tree["spans"]]), tree["spans"], strict=True):
+            say(branch + _label(span), fg="yellow" if span["flags"] else None)
+        if tree["findings"]:
+            say()
+        for finding in tree["findings"]:
+            say(finding["message"])
+
+    emit(tree, draw)
+    if check and tree["findings"]:
+        raise click.ClickException(f"The trace has {count(len(tree['findings']), 'finding')}.")
+
+
+def _branches(depths: list[int]) -> Iterator[str]:
+    """Worked out from the bottom up, where it is known which levels have more to come."""
+    branches: list[str] = []
+    more: list[bool] = []
+    for depth in reversed(depths):
+        more = more[: depth + 1] + [False] * (depth + 1 - len(more))
+        stems = "".join("│  " if each else "   " for each in more[1 : min(depth, _DEEPEST_DRAWN)])
+        branches.append(stems + ("├─ " if more[depth] else "└─ ") if depth else "")
+        more[depth] = True
+    return reversed(branches)
+
+
+def _label(span: dict[str, Any]) -> str:
+    details, took = span["details"], span["duration_ms"]
+    parts = [
+        f"{span['kind']} {span['name']} {details.get('tool', '')}".rstrip(),
+        span["status"] + (f" ({span['error']})" if span["error"] not in (None, span["status"], "unfinished") else ""),
+        f"then settled as {details['settled_as']}" if details.get("settled_as") else "",
+        "" if not took else f"{took:,.1f} ms" if took < 10_000 else f"{took / 1000:,.0f} s",
+        f"{details['input_tokens']:,} in, {details['output_tokens']:,} out" if "input_tokens" in details else "",
+        f"{'resumed ' * details['resumed']}{span['started_at'][:19]}Z  {span['run_id']}"
+        if "resumed" in details
+        else "",
+        *(f"[{_FLAGS[flag]}]" for flag in span["flags"]),
+    ]
+    return "  ".join(filter(None, parts))
+
+
+SECTION = "The ledger"
+COMMANDS = [metrics, trace]

@@ -1,0 +1,191 @@
+"""`OtlpExporter`: follows the ledger from a saved position, and sends spans and metrics."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from types import TracebackType
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from tenure.api.system import System
+from tenure.basics import times
+from tenure.basics.files import PathLike
+from tenure.basics.names import brief
+from tenure.errors import Invalid, Unavailable, missing_extra
+from tenure.journal.search import check_count, position_at
+from tenure.observability import bookmark
+from tenure.observability.follower import Follower
+from tenure.observability.spans import Spans
+from tenure.observability.track import Track, extent
+
+TRACES, METRICS = SIGNALS = ("traces", "metrics")
+
+_STEP = 2000  # positions in one request
+_URL = re.compile(r"https?://[^/\s?#]+(/[^\s?#]*)?")
+
+
+class OtlpExporter:
+    """Nothing is queued: the ledger is the queue, and a position is saved only once its batch was taken.
+
+    `send` works in the caller's thread. `start`, or a `with` block, follows in one background thread, from which
+    no error or delay reaches the caller. `exporters` gives the SDK's own by signal, in place of OTLP over HTTP.
+    `after` is where to begin if `position_file` doesn't exist yet.
+    """
+
+    def __init__(
+        self,
+        system: System,
+        position_file: PathLike,
+        *,
+        endpoint: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        signals: Collection[str] = SIGNALS,
+        exporters: Mapping[str, Any] | None = None,
+        after: int = 0,
+        timeout: times.Duration = 10,
+    ) -> None:
+        try:
+            from tenure.observability import otel
+        except ImportError as error:
+            raise missing_extra("otel", "Exporting over OTLP") from error
+        wanted = _checked_signals(signals if exporters is None else exporters)
+        seconds = times.duration(timeout, "timeout") / times.SECOND
+        self._journal, self._path = system._journal, os.path.realpath(position_file)
+        self._after = min(check_count(after, "after"), extent(self._journal)[0])
+        self._saved = bookmark.load(self._journal, self._path, self._after)
+        self._own = exporters is None
+        self._exporters = exporters or {
+            signal: otel.http_exporter(signal, _checked_endpoint(endpoint, signal), headers, seconds)
+            for signal in wanted
+        }
+        self._encoder = otel.Encoder(self._journal)
+        self._spans: Spans | None = None  # as of the saved position
+        self._sending = threading.Lock()
+        self._follower: Follower | None = None
+
+    @property
+    def position(self) -> int:
+        """Everything up to here has been taken."""
+        return int(min(getattr(self._saved, signal) for signal in self._exporters))
+
+    @property
+    def error(self) -> Exception | None:
+        """Why the background thread's last try failed, if it did."""
+        return self._follower.error if self._follower else None
+
+    def send(self) -> dict[str, int]:
+        """Sends all that is new. Returns the numbers of `spans` and `points`, and the `position`."""
+        with self._sending:
+            saved = bookmark.load(self._journal, self._path, self._after)
+            if (saved.traces, saved.open_spans) != (self._saved.traces, self._saved.open_spans):
+                self._spans = None
+            self._saved, head = saved, extent(self._journal)[0]
+            try:
+                spans = self._send_spans(head) if TRACES in self._exporters else 0
+            finally:
+                points = self._send_metrics(head) if METRICS in self._exporters else 0
+            return {"spans": spans, "points": points, "position": self.position}
+
+    def start(self, interval: times.Duration = 1) -> Self:
+        """Sends what is new every `interval`, and more seldom while that fails."""
+        seconds = times.duration(interval, "interval") / times.SECOND
+        if self._follower is None:
+            self._follower = Follower(self._path, self.send, self._let_go, seconds)
+        return self
+
+    def close(self, wait: float = 2) -> None:
+        """Waits that many seconds at most for a last sending. What isn't sent by then is sent by the next export."""
+        if self._follower is None:
+            self._let_go()
+        else:
+            self._follower.stop(wait)
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def _send_spans(self, head: int) -> int:
+        reader, self._spans = self._spans, None  # after a failure it has read past what was taken
+        if reader is None:
+            reader = Spans(self._journal)
+            reader.reopen(self._saved.open_spans)
+        sent = 0
+        for start in range(self._saved.traces, head, _STEP):
+            through = min(start + _STEP, head)
+            if batch := self._encoder.spans(reader.between(start, through)):
+                self._deliver(TRACES, batch)
+            if batch or through == head:
+                self._save(traces=through, open_spans=tuple(span.position for span in reader.open.values()))
+            sent += len(batch)
+        self._spans = reader
+        return sent
+
+    def _send_metrics(self, head: int) -> int:
+        track, start, sent = Track(self._journal), self._saved.metrics, 0
+        while start < head:
+            through = self._end_of_instant(min(start + _STEP, head), head)
+            if batch := self._encoder.metrics(track.between(start, through)):
+                self._deliver(METRICS, batch)
+                sent += sum(len(it.data.data_points) for it in batch.resource_metrics[0].scope_metrics[0].metrics)
+            if batch or through == head:
+                self._save(metrics=through)
+            start = through
+        return sent
+
+    def _end_of_instant(self, position: int, head: int) -> int:
+        """Of two points of a series that have the same time, a receiver may keep only one."""
+        database = self._journal.database
+        if position == head:
+            return head
+        return min(
+            position_at(database, database.query("SELECT ts FROM events WHERE position = ?", (position,))[0][0]), head
+        )
+
+    def _deliver(self, signal: str, batch: object) -> None:
+        advice = "Nothing is lost: the next export goes on from the same position."
+        try:
+            result = self._exporters[signal].export(batch)
+        except Exception as error:
+            raise Unavailable(f"The exporter of {signal} raised {type(error).__name__}. {advice}") from error
+        if getattr(result, "name", None) != "SUCCESS":
+            raise Unavailable(f"The receiver didn't take the {signal}. {advice}")
+
+    def _save(self, **moved: Any) -> None:
+        saved = replace(self._saved, **moved)
+        bookmark.save(self._journal, self._path, saved)
+        self._saved = saved
+
+    def _let_go(self) -> None:
+        own, self._own = self._own, False
+        for exporter in self._exporters.values() if own else ():
+            with suppress(Exception):
+                exporter.shutdown()
+
+
+def _checked_signals(signals: Collection[str]) -> list[str]:
+    wanted = [signals] if isinstance(signals, str) else list(signals)
+    if not wanted or not set(wanted) <= set(SIGNALS):
+        raise Invalid(f"The signals are traces and metrics, not {brief(wanted)}. Name one or both.")
+    return wanted
+
+
+def _checked_endpoint(endpoint: str | None, signal: str) -> str | None:
+    """There is no default, so that nothing is sent anywhere unasked."""
+    if endpoint is None:
+        if os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get(
+            f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT"
+        ):
+            return None
+        raise Invalid(f"No receiver is named for the {signal}. Give an endpoint, or set OTEL_EXPORTER_OTLP_ENDPOINT.")
+    if not isinstance(endpoint, str) or not _URL.fullmatch(endpoint):
+        raise Invalid("The endpoint is the base URL of an OTLP/HTTP receiver, such as http://localhost:4318.")
+    return re.sub(r"/v1/(traces|metrics)/?$", "", endpoint)
