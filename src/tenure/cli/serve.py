@@ -1,0 +1,77 @@
+"""`tenure serve`. The web framework is slow to import, so it is imported only inside the command."""
+
+from __future__ import annotations
+
+import click
+
+import tenure
+from tenure.basics.limits import CEILINGS
+from tenure.cli.options import ACTOR, common, login, store, wants_json
+from tenure.cli.output import say, to_json
+
+APP = "tenure-server"
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8750, show_default=True, help="0 picks a free one.")
+@click.option("--allow-origin", "origins", metavar="URL", multiple=True, help="A web origin to serve too. Repeatable.")
+@click.option("--actor", type=ACTOR, default=login, help="Who the sign-in link is for. Default: human:<your login>.")
+@click.option("--no-link", is_flag=True, help="Print no sign-in link, as where logs are collected.")
+@click.option("--no-verify", is_flag=True, help="Don't verify the store in the background until an admin asks.")
+@click.option("--rate", type=click.IntRange(1, 10**9), default=6000, help="Requests a minute for each token: 6000.")
+@click.option(
+    "--max-body",
+    type=click.IntRange(1, CEILINGS["body_bytes"]),
+    default=1024 * 1024,
+    help="Most bytes in a request: 1048576.",
+)
+@click.option("--generation", type=click.IntRange(1, 2**31), default=3, help="The generation written: 3.")
+@click.option("--embedder", metavar="local|FOLDER", help="Search by meaning too, with this model.")
+@common
+def serve(
+    host: str,
+    port: int,
+    origins: tuple[str, ...],
+    actor: str,
+    no_link: bool,
+    no_verify: bool,
+    rate: int,
+    max_body: int,
+    generation: int,
+    embedder: str | None,
+) -> None:
+    """Serve the console, the HTTP API and MCP."""
+    from tenure import web  # first, as it names the extra that is missing
+    from tenure.mcp import guard, http
+
+    if not host:
+        raise click.UsageError("--host is empty. Name an address; 0.0.0.0 is all of them.")
+    if not no_link and not actor.startswith("human:"):
+        raise click.UsageError("The sign-in link is for a person. Give --actor human:NAME.")
+    origins = tuple(map(guard.checked_origin, origins))
+    with (
+        http.listen(host, port) as listener,
+        tenure.attach(store(), APP, generation=generation, embedder=embedder) as run,
+    ):
+        system_id, loopback = run.system.id, guard.is_loopback(listener.getsockname()[0])
+        app = web.create_app(
+            run, loopback=loopback, origins=origins, max_body=max_body, rate=rate, verify=not no_verify
+        )
+        url = (
+            http.url_of(listener).removesuffix(http.PATH).replace("//0.0.0.0:", "//127.0.0.1:").replace("[::]", "[::1]")
+        )
+        # In the fragment, which a browser sends to nobody.
+        link = None if no_link else f"{url}/#token={web.sign_in_secret(app, actor)}"
+        if wants_json():
+            click.echo(to_json({"system_id": system_id, "url": url, "sign_in": link}))
+        else:
+            say(f"Serving {system_id} at {url}, with the API under /v1 and MCP at /mcp.")
+            say(f"Sign in as {actor}, within 12 hours: {link}" if link else "`tenure token create` makes a token.")
+        if not loopback:
+            say("Other machines can reach this, and it is not encrypted. Put TLS in front of it.", err=True)
+        http.serve(app, listener)
+
+
+SECTION = "Tools"
+COMMANDS = [serve]

@@ -1,0 +1,12 @@
+"""The HTTP API, the MCP endpoint and the console. A door: it calls the public API, and has no rules of its own."""
+
+from importlib.util import find_spec
+
+from tenure.errors import missing_extra
+
+if not all(map(find_spec, ("fastapi", "uvicorn", "mcp"))):
+    raise missing_extra("server", "The server")
+
+from tenure.web.app import create_app, sign_in_secret
+
+__all__ = ["create_app", "sign_in_secret"]

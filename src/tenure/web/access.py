@@ -1,0 +1,85 @@
+"""What a route asks of the caller's token: a role, and a scope or the whole system."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
+from fastapi.security import HTTPBearer
+
+import tenure
+from tenure.basics.names import brief, parse_scope, scope_text
+from tenure.governance.tokens import ADMIN, READ, REVIEW, WRITE, Token
+from tenure.web import problems
+from tenure.web.problems import Refusal
+
+Parts = tuple[str, ...]
+
+# The entrance has checked the token. This only tells the OpenAPI description about it.
+_BEARER = HTTPBearer(auto_error=False, scheme_name="token")
+
+
+def api_router(tag: str) -> APIRouter:
+    checks = [Depends(_BEARER), Depends(_refuse_unknown_parameters)]
+    return APIRouter(prefix="/v1", tags=[tag], dependencies=checks, responses=problems.RESPONSES)
+
+
+async def _refuse_unknown_parameters(request: Request) -> None:
+    """A misspelt `as_of` would otherwise answer for today, and look right."""
+    operation = request.app.openapi()["paths"][request.scope["route"].path][request.method.lower()]
+    known = [each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"]
+    if unknown := set(request.query_params) - set(known):
+        raise tenure.Invalid(f"There is no parameter {brief(min(unknown))}. This takes {', '.join(known) or 'none'}.")
+
+
+def _needing(role: str, *, whole_system: bool = False) -> Callable[[Request], Awaitable[Token]]:
+    async def caller(request: Request) -> Token:
+        token: Token = request.state.token
+        if not token.has_role(role):
+            raise Refusal(403, "role", f"This needs the role {role}, and the token has {token.role}. Use another.")
+        if whole_system and token.scopes is not None:
+            raise Refusal(403, "scope", "This is about the whole system, so it needs a token for all scopes.")
+        return token
+
+    return caller
+
+
+Reader = Annotated[Token, Depends(_needing(READ))]
+Writer = Annotated[Token, Depends(_needing(WRITE))]
+Reviewer = Annotated[Token, Depends(_needing(REVIEW))]
+Overseer = Annotated[Token, Depends(_needing(READ, whole_system=True))]
+Admin = Annotated[Token, Depends(_needing(ADMIN, whole_system=True))]
+
+
+def reached(token: Token, scope: str) -> Parts:
+    """The answer is the same whether or not the scope exists."""
+    parts = parse_scope(scope)
+    if not token.reaches(parts):
+        raise Refusal(403, "scope", f"The token doesn't reach the scope {brief(scope)}. /v1/me lists those it does.")
+    scope_text(parts)
+    return parts
+
+
+async def _named_scope(
+    token: Reader,
+    scope: Annotated[
+        str | None, Query(description="It may be left out if the token has just one.", examples=["acme"])
+    ] = None,
+) -> Parts:
+    if scope is not None:
+        return reached(token, scope)
+    if token.scopes is None or len(token.scopes) != 1:
+        raise tenure.Invalid("Name the scope, as in ?scope=acme. Only a token with just one may leave it out.")
+    return token.scopes[0]
+
+
+async def _further_scopes(
+    token: Reader,
+    reads: Annotated[list[str], Query(max_length=20, description="Further scopes to read and cite.")] = [],  # noqa: B006
+) -> tuple[Parts, ...]:
+    return tuple(reached(token, each) for each in reads)
+
+
+InScope = Annotated[Parts, Depends(_named_scope)]
+Reads = Annotated[tuple[Parts, ...], Depends(_further_scopes)]

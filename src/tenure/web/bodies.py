@@ -1,0 +1,26 @@
+"""What the bodies of all requests share."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+import tenure
+from tenure.ledger import values
+
+
+def _untagged(plain: Any) -> Any:
+    try:
+        return values.untag(plain)
+    except RecursionError:
+        raise tenure.Invalid("A value is nested too deeply. Flatten it.") from None
+
+
+Given = Annotated[Any, AfterValidator(_untagged), Field(description="Any JSON, in the tagged form.")]
+
+
+class Body(BaseModel):
+    """Strict, so that an `actor` or a misspelt field is refused and not passed over."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)

@@ -1,0 +1,107 @@
+"""What happened: runs, scopes, sessions, events and calls."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from fastapi import Query
+
+import tenure
+from tenure.basics.names import brief, parse_scope, scope_text
+from tenure.journal.search import EventFilters
+from tenure.web import shapes
+from tenure.web.access import InScope, Overseer, Reader, api_router
+from tenure.web.paging import PAGE, Cursor, Limit, Page, PositionCursor, by_position, position_in
+from tenure.web.services import Server
+
+router = api_router("History")
+
+Order = Annotated[Literal["oldest", "newest"], Query(description="Which come first.")]
+
+
+class ScopeName(shapes.Shape):
+    scope: str
+
+
+@router.get("/runs")
+def list_runs(
+    server: Server,
+    _: Overseer,
+    app: str | None = None,
+    unclosed: Annotated[bool, Query(description="Only the dead, recovered and abandoned.")] = False,
+    cursor: PositionCursor = None,
+    limit: Limit = PAGE,
+) -> Page[shapes.Run]:
+    """Newest first."""
+    found = server.system.runs(app=app, unclosed=unclosed, before=position_in(cursor), last=limit + 1)
+    return by_position(shapes.Run, found[::-1], limit)
+
+
+@router.get("/runs/{run_id}")
+def get_run(server: Server, _: Overseer, run_id: str) -> shapes.Run:
+    return shapes.Run.model_validate(server.system.run_info(run_id))
+
+
+@router.get("/scopes")
+def list_scopes(
+    server: Server, token: Reader, prefix: str = "", cursor: Cursor = None, limit: Limit = PAGE
+) -> Page[ScopeName]:
+    """Those that the token reaches, by name."""
+    if token.scopes is None:
+        after = None if cursor is None else parse_scope(cursor)
+        names = [scope_text(each) for each in server.system.scopes(prefix, after=after, limit=limit + 1)]
+    else:
+        own = sorted(map(scope_text, token.scopes))
+        names = [name for name in own if name.startswith(prefix) and name > (cursor or "")]
+    items = [ScopeName(scope=name) for name in names[:limit]]
+    return Page(items=items, next=names[limit - 1] if len(names) > limit else None)
+
+
+@router.get("/sessions")
+def list_sessions(
+    server: Server, scope: InScope, cursor: PositionCursor = None, limit: Limit = PAGE
+) -> Page[shapes.Session]:
+    """Newest first."""
+    found = server.system.sessions(scope, before=position_in(cursor), last=limit + 1)
+    return by_position(shapes.Session, found[::-1], limit)
+
+
+@router.get("/events")
+def list_events(
+    server: Server,
+    scope: InScope,
+    session_id: str,
+    order: Order = "oldest",
+    cursor: PositionCursor = None,
+    limit: Limit = PAGE,
+) -> Page[shapes.Event]:
+    """One session's events, from every run. An event's position serves as a cursor too."""
+    return _events(server.system, {"scope": scope, "session_id": session_id}, order, position_in(cursor), limit)
+
+
+@router.get("/ledger")
+def list_ledger(
+    server: Server, _: Overseer, order: Order = "oldest", cursor: PositionCursor = None, limit: Limit = PAGE
+) -> Page[shapes.Event]:
+    """Every event. To follow the ledger, give the last position that you saw as the cursor."""
+    return _events(server.system, {}, order, position_in(cursor), limit)
+
+
+@router.get("/calls/{call_id}")
+def get_call(server: Server, token: Reader, call_id: str) -> shapes.Call:
+    missing = tenure.NotFound(f"There is no call {brief(call_id)} here. Check the id and the token's scopes.")
+    try:
+        call = server.system.calls.get(call_id)
+    except tenure.NotFound:
+        raise missing from None
+    if token.scopes is not None and call.scope not in token.scopes:
+        raise missing
+    return shapes.Call.model_validate(call)
+
+
+def _events(
+    system: tenure.System, filters: EventFilters, order: str, cursor: int | None, limit: int
+) -> Page[shapes.Event]:
+    if order == "oldest":
+        return by_position(shapes.Event, system.events(cursor or 0, limit=limit + 1, **filters), limit)
+    return by_position(shapes.Event, system.events(before=cursor, last=limit + 1, **filters)[::-1], limit)

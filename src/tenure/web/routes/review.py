@@ -1,0 +1,115 @@
+"""The queue of held writes and calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from pydantic import Field
+
+import tenure
+from tenure.basics.names import brief
+from tenure.governance.proposals import ProposalInfo
+from tenure.governance.tokens import Token
+from tenure.web import shapes
+from tenure.web.access import Reader, Reviewer, api_router, reached
+from tenure.web.bodies import Body, Given
+from tenure.web.idempotency import Claim, Claimed
+from tenure.web.paging import PAGE, Limit, Page, PositionCursor, position_in
+from tenure.web.services import Server, Services
+
+router = api_router("Review")
+
+
+class Approval(Body):
+    edit: dict[str, Given] | None = Field(
+        default=None, description="Fields of the entry to change.", examples=[{"value": 40}]
+    )
+
+
+class Rejection(Body):
+    reason: str
+
+
+class Reviewed(shapes.Shape):
+    proposal: shapes.Proposal
+    record: shapes.Record | None = Field(description="What an approved write became.")
+
+
+@router.get("/proposals")
+def list_proposals(
+    server: Server, token: Reader, scope: str | None = None, cursor: PositionCursor = None, limit: Limit = PAGE
+) -> Page[shapes.Proposal]:
+    """What waits for review, oldest first: in one scope, or in all that the token reaches."""
+    scopes = [reached(token, scope)] if scope is not None else [None] if token.scopes is None else token.scopes
+    after = position_in(cursor) or 0
+    found = [each for it in scopes for each in server.system.held(it, after=after, limit=limit + 1)]
+    found.sort(key=lambda each: each.position)
+    items = [_as_seen_by(token, each) for each in found[:limit]]
+    return Page(items=items, next=str(items[-1].position) if len(found) > limit else None)
+
+
+@router.get("/proposals/{proposal_id}")
+def get_proposal(server: Server, token: Reader, proposal_id: str) -> shapes.Proposal:
+    """A write or call that was held or refused, with its evidence."""
+    return _as_seen_by(token, _found(server, token, proposal_id))
+
+
+@router.post("/proposals/{proposal_id}/approve")
+def approve(
+    server: Server, token: Reviewer, claim: Claimed, proposal_id: str, approval: Approval | None = None
+) -> Reviewed:
+    """It works once. Nobody approves their own proposal, and the laws are checked again."""
+    edit = approval.edit if approval else None
+    return _review(
+        server, token, claim, proposal_id, lambda: server.run.approve(proposal_id, actor=token.actor, edit=edit)
+    )
+
+
+@router.post("/proposals/{proposal_id}/reject")
+def reject(server: Server, token: Reviewer, claim: Claimed, proposal_id: str, rejection: Rejection) -> Reviewed:
+    reason = rejection.reason
+    return _review(
+        server, token, claim, proposal_id, lambda: server.run.reject(proposal_id, actor=token.actor, reason=reason)
+    )
+
+
+def _review(
+    server: Services, token: Token, claim: Claim | None, proposal_id: str, act: Callable[[], object]
+) -> Reviewed:
+    """The key is noted after the act. That works just once anyway, so a crash between them repeats nothing."""
+    system, scope = server.system, _found(server, token, proposal_id).scope
+    if claim is None:
+        record = act()
+    else:
+        with claim.turn:
+            if earlier := claim.earlier(system, scope):
+                record = earlier["record"] and system.record(earlier["record"])
+            else:
+                record = act()
+                with server.session(token, scope) as session:
+                    claim.note(session, record=record.id if isinstance(record, tenure.Record) else None)
+    return Reviewed(
+        proposal=_as_seen_by(token, system.proposal(proposal_id)),
+        record=shapes.Record.model_validate(record) if isinstance(record, tenure.Record) else None,
+    )
+
+
+def _found(server: Services, token: Token, proposal_id: str) -> ProposalInfo:
+    missing = tenure.NotFound(f"There is no proposal {brief(proposal_id)} here. /v1/proposals lists those that wait.")
+    try:
+        proposal = server.system.proposal(proposal_id)
+    except tenure.NotFound:
+        raise missing from None
+    if not token.reaches(proposal.scope):
+        raise missing
+    return proposal
+
+
+def _as_seen_by(token: Token, proposal: ProposalInfo) -> shapes.Proposal:
+    """Its evidence may lie in a scope that its proposer could read, and this token can't."""
+    shown = shapes.Proposal.model_validate(proposal)
+    if token.scopes is not None:
+        for name in ("events", "records", "replaces"):
+            pairs = zip(getattr(proposal, name), getattr(shown, name), strict=True)
+            setattr(shown, name, [shape for cited, shape in pairs if cited.scope in token.scopes])
+    return shown

@@ -1,0 +1,57 @@
+"""The caller's own token, and an admin's hold on all of them."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from tenure.basics.names import parse_scope
+from tenure.web import shapes
+from tenure.web.access import Admin, Reader, api_router
+from tenure.web.bodies import Body
+from tenure.web.idempotency import KeyHeader
+from tenure.web.paging import PAGE, Limit, Page, PositionCursor, by_position, position_in
+from tenure.web.services import Server
+
+router = api_router("Tokens")
+
+
+class NewToken(Body):
+    actor: str = Field(description="Who it acts as.", examples=["agent:buyer"])
+    role: shapes.Role
+    scopes: list[str] | Literal["all"]
+    label: str | None = None
+    ttl: str | float | None = Field(default=None, description="Seconds, or text such as `90d`.")
+
+
+class IssuedToken(shapes.Shape):
+    token: shapes.Token
+    secret: str = Field(description="It is given this once.")
+
+
+@router.get("/me")
+async def get_own_token(token: Reader) -> shapes.Token:
+    return shapes.Token.model_validate(token)
+
+
+@router.get("/tokens")
+def list_tokens(server: Server, _: Admin, cursor: PositionCursor = None, limit: Limit = PAGE) -> Page[shapes.Token]:
+    """Newest first."""
+    return by_position(shapes.Token, server.system.tokens.list(before=position_in(cursor), last=limit + 1)[::-1], limit)
+
+
+@router.post("/tokens", status_code=201)
+def create_token(server: Server, admin: Admin, new: NewToken, key: KeyHeader = None) -> IssuedToken:
+    """A secret is not kept, so it can't be given again: a second request under one key is a conflict."""
+    scopes = None if new.scopes == "all" else [parse_scope(each) for each in new.scopes]
+    token, secret = server.run.tokens.create(
+        new.actor, role=new.role, scopes=scopes, actor=admin.actor, label=new.label, ttl=new.ttl, idempotency_key=key
+    )
+    return IssuedToken(token=shapes.Token.model_validate(token), secret=secret)
+
+
+@router.post("/tokens/{token_id}/revoke")
+def revoke_token(server: Server, admin: Admin, token_id: str) -> shapes.Token:
+    """Revoking one again changes nothing."""
+    return shapes.Token.model_validate(server.run.tokens.revoke(token_id, actor=admin.actor))

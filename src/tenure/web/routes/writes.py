@@ -1,0 +1,149 @@
+"""Writing events and memory, as the token's actor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Query, Response
+from pydantic import Field
+
+import tenure
+from tenure.basics.names import actor_kind
+from tenure.web import shapes
+from tenure.web.access import InScope, Reads, Writer, api_router
+from tenure.web.bodies import Body, Given
+from tenure.web.idempotency import Claimed, Outcome, write_once
+from tenure.web.services import Server
+
+router = api_router("Writes")
+
+When = Annotated[str | None, Field(description="A date, or a time with its offset.", examples=["2026-03-01"])]
+Records = Annotated[list[str], Field(description="Records, by id or ref.")]
+Sources = Annotated[list[str | int], Field(description="Records by id or ref, and events by position.")]
+
+
+class NewMessage(Body):
+    role: str = Field(examples=["user"])
+    content: Given
+    relayed: bool = Field(
+        default=False, description="It only wears its role. Always so, unless a human or runtime sends it."
+    )
+
+
+class NewEvent(Body):
+    event_type: str = Field(examples=["order.placed"])
+    payload: Given = None
+
+
+class NewObservation(Body):
+    value: Given
+    key: str | None = None
+    source: str | None = None
+    at: When = None
+    ttl: str | float | None = Field(default=None, description="Seconds, or text such as `90d`.")
+    because: Sources = Field(default=[])
+
+
+class NewFact(Body):
+    key: str = Field(examples=["unit_price"])
+    value: Given
+    provenance: Given = Field(examples=[{"type": "signed_quote", "source": "Q-1042.pdf", "verified_by": "human"}])
+    confidence: Literal["low", "medium", "high"] | Annotated[float, Field(ge=0, le=1)] | None = None
+    valid_from: When = None
+    valid_to: When = None
+    because: Sources = Field(default=[])
+    promote: bool = False
+    supersedes: Records = Field(default=[])
+    corrects: Records = Field(default=[])
+
+
+class NewDecision(Body):
+    decision: Given
+    based_on: Records
+    risk: Literal["low", "high"] = "high"
+    precedents: Records = Field(default=[])
+
+
+class NewRetraction(Body):
+    record: str = Field(description="Its id or ref.")
+    reason: str
+
+
+class Written(shapes.Shape):
+    status: Literal["committed", "held"]
+    record: shapes.Record | None = None
+    proposal_id: str | None = None
+    rule_hits: list[str] = Field(default=[], description="The rules that held it.")
+
+
+@dataclass
+class _Pen:
+    """One request's means to write."""
+
+    server: Server
+    token: Writer
+    scope: InScope
+    reads: Reads
+    claim: Claimed
+    response: Response
+    session_id: Annotated[str | None, Query(description="Started or resumed. Default: one for the token.")] = None
+
+    def write(self, act: Callable[[tenure.Session], Outcome]) -> Outcome:
+        def attempt() -> Outcome:
+            with self.server.session(self.token, self.scope, self.session_id, self.reads) as session:
+                return write_once(self.server.system, session, self.claim, lambda: act(session))
+
+        try:
+            return attempt()
+        except tenure.RunEnded:  # it was taken over, as while a laptop slept; an attached run now boots anew
+            return attempt()
+
+    def memorise(self, act: Callable[[tenure.Session], tenure.Record]) -> Written:
+        outcome = self.write(act)
+        if isinstance(outcome, tenure.NeedsReview):
+            self.response.status_code = 202
+            return Written(status="held", proposal_id=outcome.proposal_id, rule_hits=list(outcome.rule_hits))
+        return Written(status="committed", record=shapes.Record.model_validate(outcome))
+
+
+Pen = Annotated[_Pen, Depends()]
+_MAY_BE_HELD: dict[int | str, dict[str, Any]] = {202: {"model": Written, "description": "It waits for review."}}
+
+
+@router.post("/messages", status_code=201)
+def add_message(pen: Pen, new: NewMessage) -> shapes.Event:
+    """A `user` message is evidence for an agent's facts, so no agent's token can record one that counts."""
+    relayed = new.relayed or actor_kind(pen.token.actor) not in ("human", "runtime")
+    return shapes.Event.model_validate(pen.write(lambda s: s.message(new.role, new.content, relayed=relayed)))
+
+
+@router.post("/events", status_code=201)
+def add_event(pen: Pen, new: NewEvent) -> shapes.Event:
+    """An event of the application's own. Its type can't be erased, so put names in the payload."""
+    return shapes.Event.model_validate(pen.write(lambda s: s.record(new.event_type, new.payload)))
+
+
+@router.post("/observations", status_code=201, responses=_MAY_BE_HELD)
+def observe(pen: Pen, new: NewObservation) -> Written:
+    """Keeps what was heard, guessed or summarised."""
+    return pen.memorise(lambda s: s.observe(**dict(new)))
+
+
+@router.post("/facts", status_code=201, responses=_MAY_BE_HELD)
+def remember(pen: Pen, new: NewFact) -> Written:
+    """States a fact. Name what it replaces: in `supersedes` if the world changed, in `corrects` if it was wrong."""
+    return pen.memorise(lambda s: s.remember(**dict(new)))
+
+
+@router.post("/decisions", status_code=201, responses=_MAY_BE_HELD)
+def decide(pen: Pen, new: NewDecision) -> Written:
+    """Records a decision and its grounds."""
+    return pen.memorise(lambda s: s.decide(**dict(new)))
+
+
+@router.post("/retractions", status_code=201, responses=_MAY_BE_HELD)
+def retract(pen: Pen, new: NewRetraction) -> Written:
+    """Withdraws a fact or an observation, with nothing in its place."""
+    return pen.memorise(lambda s: s.retract(**dict(new)))

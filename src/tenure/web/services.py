@@ -1,0 +1,80 @@
+"""What the routes of one app share: its run, who is signed in, open sessions, and the work in the background."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+import tenure
+from tenure.basics.names import Scope
+from tenure.governance.tokens import Token
+from tenure.web.background import Pace, Stopped
+from tenure.web.handles import Handles
+from tenure.web.keyring import Keyring
+from tenure.web.verification import Verifier
+
+log = logging.getLogger("tenure.web")
+
+
+class Services:
+    def __init__(self, run: tenure.Run) -> None:
+        self.run = run
+        self.pace = Pace()
+        self.keyring = Keyring(run)
+        self.handles = Handles()
+        self.verifier = Verifier(run, self.pace)
+        self._threads: list[threading.Thread] = []
+
+    @property
+    def system(self) -> tenure.System:
+        return self.run.system
+
+    def session(
+        self, token: Token, scope: Scope, session_id: str | None = None, reads: tuple[Scope, ...] = ()
+    ) -> AbstractContextManager[tenure.Session]:
+        name = f"http-{token.id}" if session_id is None else session_id
+        return self.handles.using(
+            (self.run.id, token.actor, scope, name, reads),
+            lambda: self.run.session(name, scope=scope, actor=token.actor, reads=reads),
+        )
+
+    def start(self, *, verify: bool) -> None:
+        if verify:
+            self.verifier.ask()
+        self._every(0.5, self.verifier.step)
+        self._every(10, self.handles.close_idle)
+
+    def stop(self) -> None:
+        self.pace.stopping.set()
+        for thread in self._threads:
+            thread.join(2)  # the database's own check of its files can't be interrupted
+        self.handles.close_idle(seconds=0)
+
+    def _every(self, seconds: float, step: Callable[[], object]) -> None:
+        def repeat() -> None:
+            pause = 0.0
+            while not self.pace.stopping.wait(pause):
+                try:
+                    step()
+                    pause = seconds
+                except Stopped:
+                    return
+                except tenure.TenureError as error:  # such as a database that is restarting
+                    log.warning("Work in the background failed, and will be tried again: %s", error)
+                    pause = max(seconds, 30)
+
+        self._threads.append(threading.Thread(target=repeat, name="tenure-web", daemon=True))
+        self._threads[-1].start()
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+Server = Annotated[Services, Depends(_services)]

@@ -1,0 +1,219 @@
+"""What the API answers with. The fields are those of the Python API; a scope is text, and a value is tagged."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from tenure.basics.names import printable, scope_text
+from tenure.ledger import values
+
+
+def _spelt(scope: Any) -> Any:
+    return (scope_text(scope) if scope else None) if isinstance(scope, tuple) else scope
+
+
+def _tagged(value: Any) -> Any:
+    return values.tag(dict(value) if isinstance(value, Mapping) else value)
+
+
+Scope = Annotated[str, BeforeValidator(_spelt)]
+ErasableScope = Annotated[str | None, BeforeValidator(_spelt)]
+Value = Annotated[Any, BeforeValidator(_tagged), Field(description="Any JSON, in the tagged form.")]
+Prose = Annotated[str, BeforeValidator(printable)]
+Role = Literal["read", "write", "review", "admin"]
+Zone = Literal["world_state", "decision", "observation", "legacy"]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(from_attributes=True, json_schema_serialization_defaults_required=True)
+
+
+class Event(Shape):
+    position: int
+    event_type: str
+    ts: datetime
+    run_id: str
+    scope: ErasableScope
+    session_id: str | None
+    trace_id: str | None
+    span_id: str | None
+    parent_span_id: str | None
+    actor: str | None
+    persona: str | None
+    on_behalf_of: str | None
+    payload: Value
+    erased: bool
+
+
+class Record(Shape):
+    id: str
+    ref: str
+    scope: ErasableScope
+    zone: Zone
+    key: str | None
+    value: Value
+    provenance: Value
+    trust: str
+    confidence: str | float | None
+    stale: bool
+    valid_from: datetime
+    valid_to: datetime | None
+    recorded_at: datetime
+    schema_version: int
+    actor: str | None
+    run_id: str
+    position: int
+    status: str
+    because: list[str | int]
+    based_on: list[str]
+    precedents: list[str]
+    risk: str | None
+    supersedes: list[str]
+    corrects: list[str]
+    replaced_by: list[str]
+    source: Value
+    at: datetime | None
+
+
+class Validity(Shape):
+    record: Record
+    intervals: list[tuple[datetime, datetime | None]] = Field(description="Where it stands, each `[from, to)`.")
+
+
+class Hit(Shape):
+    record: Record
+    score: float
+    match: str
+
+
+class Step(Shape):
+    record: Record
+    depth: int
+    parent: str | None
+    relation: str
+    verdict: str | None
+    policy_version: str | None
+    rule_hits: list[str]
+    approved_by: str | None
+    events: list[Event]
+    changes: list[str]
+    repeated: bool
+
+
+class Explanation(Shape):
+    kind: Literal["why", "impact"]
+    steps: list[Step] = Field(description="A tree, depth first. The first step is the subject.")
+    complete: bool
+
+
+class Proposal(Shape):
+    id: str
+    status: str
+    scope: Scope
+    actor: str
+    action: str
+    zone: str | None
+    key: Value
+    value: Value
+    entry: Value
+    trust: str | None
+    rule_hits: list[str]
+    reason: Prose
+    proposed_at: datetime
+    run_id: str
+    position: int
+    events: list[Event]
+    records: list[Record]
+    replaces: list[Record]
+    rivals: list[str]
+
+
+class Run(Shape):
+    run_id: str
+    process_id: str | None
+    app: str
+    boot_mode: str
+    state: Literal["live", "closed", "dead", "recovered", "abandoned"]
+    recovered_from_run_id: str | None
+    imported: bool
+    started_at: datetime
+    last_seen_at: datetime
+    ended_at: datetime | None
+    exit_reason: str | None
+    death: str | None
+    ended_by_run_id: str | None
+    position: int
+    last_position: int
+
+
+class Session(Shape):
+    id: str
+    scope: Scope
+    parent: str | None
+    started_at: datetime
+    run_id: str
+    position: int
+
+
+class Call(Shape):
+    id: str
+    tool: str
+    status: str
+    arguments: Value
+    result: Value
+    error: Value
+    verdict: str
+    rule_hits: list[str]
+    proposal_id: str | None
+    attempts: int
+    latency: float | None
+    resolved_by: str | None
+    scope: ErasableScope
+    session_id: str | None
+    actor: str | None
+    run_id: str
+    started_at: datetime
+    position: int
+    result_position: int | None
+    erased: bool
+
+
+class Token(Shape):
+    id: str
+    actor: str
+    role: Role
+    scopes: list[Scope] | None = Field(description="Null is every scope.")
+    label: str | None
+    state: Literal["active", "expired", "revoked", "lost"]
+    created_by: str
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class Finding(Shape):
+    code: str
+    position: int | None
+    message: Prose
+
+
+class Verification(Shape):
+    ok: bool | None = Field(default=None, description="Null until the first check ends.")
+    findings: list[Finding] = []
+    size: int = Field(default=0, description="The events that have been checked.")
+    checked_at: datetime | None = None
+    fully_checked_at: datetime | None = None
+    running: bool = Field(default=False, description="A check of the whole store is under way.")
+    progress: float | None = None
+
+
+class Problem(Shape):
+    error: str = Field(description="The cause and the next step, for people.")
+    code: str = Field(description="Stable. A law's code, one of the Python API's, or one of the server's.")
+    rule_hits: list[str] = []
+    proposal_id: str | None = None
+    current: Record | None = Field(default=None, description="The record that a write clashes with.")
