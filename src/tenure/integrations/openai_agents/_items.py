@@ -40,22 +40,22 @@ def message_of(item: Item) -> Message:
 
 
 def item_of(payload: dict[str, Any]) -> Item | None:
-    """A message that the application recorded itself is an item too, if the SDK knows its role."""
-    details = payload.get("details")
-    if details is None:
-        return payload if payload["role"] in _ROLES else None
-    if type(details) is not dict:
-        details = {}
-    if "item" in details:
-        return details["item"]
-    if "output_of" in details:
-        return {**details["output_of"], "output": payload["content"]}
-    role, content = payload["role"], payload["content"]
-    if "fields" not in details:
-        return item_of({"role": role, "content": content})
-    if "parts" in details:
-        content = _with_texts(details["parts"], content)
-    return {"role": role, "content": content, **details["fields"]}
+    """Builds on the payload's own dicts, as each turn loads the whole history.
+
+    A message that the application recorded itself is an item too, if the SDK knows its role.
+    """
+    details, content = payload.pop("details", None), payload["content"]
+    if type(details) is dict:
+        if "fields" in details:
+            item = details["fields"]
+            item["role"] = payload["role"]
+            item["content"] = _with_texts(details["parts"], content) if "parts" in details else content
+            return item
+        if "item" in details:
+            return details["item"]
+        if "output_of" in details:
+            return details["output_of"] | {"output": content}
+    return payload if payload["role"] in _ROLES else None
 
 
 def is_output(item: Item) -> bool:
@@ -67,6 +67,9 @@ def _is_text(part: Any) -> bool:
 
 
 def _with_texts(parts: list[Any], text: str) -> list[Any]:
+    if text and len(parts) == 1:
+        parts[0]["text"] = text
+        return parts
     start = 0
     for part in parts:
         if _is_text(part):

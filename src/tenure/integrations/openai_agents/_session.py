@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
 from agents import RunContextWrapper, SessionABC, SessionSettings, TResponseInputItem
@@ -58,7 +57,7 @@ class TenureSession(SessionABC):
         limit = resolve_session_limit(limit, self.session_settings)
         if limit is not None and limit <= 0:
             return []
-        return await _in_thread(lambda: [item for _, item in islice(self._newest_first(limit), limit)][::-1])
+        return await _in_thread(lambda: self._latest(limit)[0])
 
     async def add_items(self, items: list[TResponseInputItem], *, wrapper: Wrapper = None) -> None:
         """Records each item as a message, all in one commit."""
@@ -97,11 +96,12 @@ class TenureSession(SessionABC):
     def _pop(self) -> Item | None:
         while True:
             head = self._conversation.run.system.events(last=1)[0].position
-            if (last := next(self._newest_first(1), None)) is None:
+            items, position = self._latest(1)
+            if not items:
                 return None
             with suppress(tenure.Conflict):  # somebody else added or popped meanwhile
-                self._hide(last[0], unless_past=head)
-                return last[1]
+                self._hide(position, unless_past=head)
+                return items[0]
 
     def _hide(self, position: int, *, unless_past: int) -> None:
         def hide(session: tenure.Session) -> None:
@@ -110,24 +110,30 @@ class TenureSession(SessionABC):
 
         self._conversation.write(hide)
 
-    def _newest_first(self, wanted: int | None) -> Iterator[tuple[int, Item]]:
-        """Backwards, since what hides a message comes after it, and nothing before a clearing need be read."""
+    def _latest(self, limit: int | None) -> tuple[list[Item], int]:
+        """The last items that aren't hidden, and the position of the first of them if there are `limit`.
+
+        It reads backwards, since what hides a message comes after it, and nothing before a clearing is needed.
+        """
         system, scope = self._conversation.run.system, self._conversation.scope
+        items: list[Item] = []
         hidden: set[int] = set()
-        before, size = None, min(wanted or _PAGE, _PAGE)
+        before, size = None, min(limit or _PAGE, _PAGE)
         while True:
             page = system.payloads(
                 before=before, last=size, scope=scope, session_id=self.session_id, event_type=_HISTORY
             )
             for position, event_type, payload in reversed(page):
                 if event_type == CLEARED:
-                    return
+                    return items[::-1], 0
                 if event_type == POPPED:
                     hidden.add(payload["position"])
                 elif position not in hidden and (item := item_of(payload)) is not None:
-                    yield position, item
+                    items.append(item)
+                    if limit and len(items) == limit:
+                        return items[::-1], position
             if len(page) < size:
-                return
+                return items[::-1], 0
             before, size = page[0][0], min(size * 4, _PAGE)
 
 

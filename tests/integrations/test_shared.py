@@ -1,0 +1,168 @@
+"""What the integrations share: kept handles, the gate for a framework's tools, and the memory tools."""
+
+import asyncio
+import dataclasses
+import gc
+import inspect
+import os
+import threading
+import weakref
+
+import pytest
+
+import tenure
+from tenure.capabilities import current_call
+from tenure.integrations._shared import (
+    Conversation,
+    ToolGate,
+    chosen_tools,
+    conversations,
+    is_refusal,
+    refusal_text,
+    storable,
+)
+from tests.support import HUMAN, finish, only_sqlite, start
+
+GATE = ToolGate("test", {"log_in": {"secrets": ["pin"]}})
+SEND = GATE.describe("send")
+
+
+@pytest.fixture
+def chat(run):
+    return Conversation(run, "chat", scope="ana")
+
+
+@only_sqlite
+def test_handles_are_shared_by_name_and_bounded(run, chat, monkeypatch):
+    monkeypatch.setattr(conversations, "MOST_HANDLES", 2)
+    first = chat.session()
+    assert Conversation(run, "chat", scope=("ana",)).session() is first
+    assert Conversation(run, "chat", scope="bo").session().scope == ("bo",)
+    assert Conversation(run, "chat", scope="ana", actor="agent:other").session().actor == "agent:other"
+    assert chat.session() is not first
+    assert first.record("note").session_id == "chat"  # whoever still holds it can go on
+
+
+@only_sqlite
+def test_an_erasure_drops_the_handles_that_hold_its_names(run, chat, monkeypatch):
+    monkeypatch.setattr(conversations, "_SECONDS_BETWEEN_LOOKS", 0)
+    handle = weakref.ref(chat.session())
+    run.erase("ana", actor=HUMAN, reason="She asked")
+    Conversation(run, "chat", scope="bo").session()
+    gc.collect()
+    assert handle() is None
+
+
+def test_an_attached_run_goes_on_after_its_run_ends(store, system):
+    with tenure.attach(store, "web") as run:
+        chat = Conversation(run, "chat", scope="ana")
+        first = chat.write(lambda session: session.record("note"))
+        ends = [lambda: run._life.shut_down("normal")]
+
+        def write_as_it_ends(session):
+            while ends:
+                ends.pop()()
+            return session.record("note")
+
+        assert chat.write(write_as_it_ends).run_id != first.run_id
+    assert len(system.events(event_type="note")) == 2
+
+
+@only_sqlite
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="It needs fork")
+def test_a_forked_child_opens_its_own(store, system):
+    code = """
+        from tenure.integrations._shared import Conversation
+        chat = Conversation(tenure.attach(store, "web"), "chat", scope="ana")
+        chat.write(lambda session: session.record("note"))
+        if os.fork():
+            os.wait()
+        chat.write(lambda session: session.record("note"))
+    """
+    finish(start(code, store))
+    parent, child, parent_again = (event.run_id for event in system.events(event_type="note"))
+    assert parent == parent_again != child
+
+
+@only_sqlite
+def test_a_step_decides_what_is_a_rerun(chat, run):
+    def send(step, conversation=chat):
+        return GATE.call(conversation, SEND, {"to": "bo"}, lambda: current_call().id, step=step)
+
+    first = send(0)
+    assert send(0) == first
+    assert len({first, send(1), send(None), send(None), send(0, Conversation(run, "other", scope="ana"))}) == 5
+
+
+@only_sqlite
+def test_a_key_tells_nothing_of_a_secret(chat, run):
+    log_in = GATE.describe("log_in", input_schema={"properties": {"pin": {}}})
+    assert [GATE.call(chat, log_in, {"pin": pin}, lambda: "in", step=0) for pin in ("1234", "9876")] == ["in", "in"]
+    assert [call.arguments for call in run.calls.list()] == [{"pin": "[secret]"}]
+
+
+@only_sqlite
+def test_an_error_stays_the_tools_own_unless_its_outcome_is_in_doubt(chat):
+    def failing(error):
+        def tool():
+            raise error
+
+        return GATE.call(chat, SEND, {}, tool, step=None)
+
+    with pytest.raises(KeyError):
+        failing(KeyError("order"))
+    with pytest.raises(tenure.CallFailed) as doubt:
+        failing(TimeoutError())
+    assert is_refusal(refusal_text(doubt.value)) and doubt.value.call_id in refusal_text(doubt.value)
+
+
+@only_sqlite
+def test_a_call_that_is_cancelled_as_it_begins_is_not_left_running(chat, run, monkeypatch):
+    cancelled, begin = threading.Event(), GATE.begin
+    monkeypatch.setattr(GATE, "begin", lambda *given, **named: cancelled.wait() and begin(*given, **named))
+
+    async def scenario():
+        task = asyncio.create_task(GATE.acall(chat, SEND, {}, pytest.fail, step=0))
+        await asyncio.sleep(0)
+        task.cancel()
+        cancelled.set()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    asyncio.run(scenario())
+    assert [call.status for call in run.calls.list()] == ["error"]
+
+
+def test_any_value_becomes_storable():
+    @dataclasses.dataclass
+    class Point:
+        x: int
+
+    loop = []
+    loop.append(loop)
+    assert storable({(1, 2): [Point(3), b"\x00", range(2)]}) == {"(1, 2)": [{"x": 3}, b"\x00", "range(0, 2)"]}
+    assert "too deeply" in str(storable(loop))
+
+
+@only_sqlite
+def test_the_memory_tools_tell_a_model_its_next_step(chat, system):
+    tools = {tool.name: tool.function(lambda _: chat) for tool in chosen_tools(None)}
+    chat.write(lambda session: session.message("user", "I was vegan. Now I eat fish. My boss is Bo."))
+    first = tools["remember"]("profile.diet", "vegan", "I was vegan").split()[2]
+    assert f"supersedes='{first}'" in tools["remember"]("profile.diet", "fish", "Now I eat fish")
+    assert "trust quoted" in tools["remember"]("profile.diet", "fish", "Now I eat fish", supersedes=first)
+    assert "Now I eat fish" in tools["why"]("world_state:profile.diet")
+    assert "risk='low'" in tools["decide"]("Order cod", ["world_state:profile.diet"])
+    assert tools["remember"]("profile.name", "Bo", "I was vegan").startswith("[Tenure: held]")
+    assert tools["retract"]("world_state:profile.diet", "Wrong").startswith("[Tenure: held]")
+    assert tools["observe"]("Likes tea", scope="bo").startswith("[Tenure: invalid]")
+    assert [record.value for record in system.memory("ana").list()] == ["fish"]
+    assert list(inspect.signature(tools["recall"]).parameters) == ["query"]
+
+
+@only_sqlite
+def test_the_memory_tools_reach_no_other_scope_and_act_only_as_an_agent(chat, run, s):
+    [why] = chosen_tools("why")
+    assert "Acme" not in why(chat, record=s.observe("Acme charges 40").id)
+    with pytest.raises(tenure.Invalid, match="agent:NAME"):
+        why(Conversation(run, "chat", scope="ana", actor=HUMAN), record="x")
