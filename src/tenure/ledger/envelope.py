@@ -77,6 +77,7 @@ class Body(msgspec.Struct, omit_defaults=True, gc=False):
 
 _encode = msgspec.json.Encoder().encode
 _decode_body = msgspec.json.Decoder(Body).decode
+_TAG_SIGN = ord(values.TAG[0])  # one byte is sought many times faster than several
 
 encode_envelope = _encode
 decode_envelope = msgspec.json.Decoder(Envelope).decode
@@ -98,7 +99,7 @@ def seal_body(
 def open_body(stored: bytes) -> Body:
     """The body, with its payload's tags turned back into values."""
     body = _decode_body(stored)
-    if values.TAG_BYTES in stored:
+    if _TAG_SIGN in stored and values.TAG_BYTES in stored:
         body.payload = values.untag(body.payload)
     return body
 
