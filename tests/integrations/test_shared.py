@@ -148,6 +148,7 @@ def test_any_value_becomes_storable():
 def test_the_memory_tools_tell_a_model_its_next_step(chat, system):
     tools = {tool.name: tool.function(lambda _: chat) for tool in chosen_tools(None)}
     chat.write(lambda session: session.message("user", "I was vegan. Now I eat fish. My boss is Bo."))
+    chat.write(lambda session: session.message("user", "She said: I was vegan", relayed=True))
     first = tools["remember"]("profile.diet", "vegan", "I was vegan").split()[2]
     assert f"supersedes='{first}'" in tools["remember"]("profile.diet", "fish", "Now I eat fish")
     assert "trust quoted" in tools["remember"]("profile.diet", "fish", "Now I eat fish", supersedes=first)

@@ -57,7 +57,8 @@ def remember(
     said = _latest_saying(session, quote)
     if said is None:
         raise tenure.Invalid("No recent message of the user has that quote. Copy it exactly, or else use observe.")
-    provenance = tenure.Provenance("user_statement", source=f"message {said.position}", verified_by="agent")
+    kind = "user_statement" if said.evidence else "relayed_message"
+    provenance = tenure.Provenance(kind, source=f"message {said.position}", verified_by="agent")
     replaced: dict[str, Any] = {"supersedes": supersedes or None, "corrects": corrects or None}
     # The gate looks for the value anywhere in a cited message, so that is cited only if the quote itself has it.
     because = [said] if quotes(quote, value) else []
@@ -102,11 +103,13 @@ def _stored(record: tenure.Record) -> str:
 
 
 def _latest_saying(session: tenure.Session, quote: str) -> tenure.Event | None:
-    """Whether the message is the user's own, and not relayed, is for the gate to say."""
-    for event in reversed(session.events(_MESSAGES_SEARCHED, event_type=types.MESSAGE)):
-        if event.payload and event.payload["role"] == "user" and quotes(event.payload["content"], quote):
-            return event
-    return None
+    """The user's own message comes before any that only wears the role."""
+    saying = [
+        event
+        for event in session.events(_MESSAGES_SEARCHED, event_type=types.MESSAGE)
+        if event.payload and event.payload["role"] == "user" and quotes(event.payload["content"], quote)
+    ]
+    return max(saying, key=lambda event: (event.evidence, event.position), default=None)
 
 
 class MemoryTool:
