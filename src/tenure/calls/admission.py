@@ -23,8 +23,10 @@ from tenure.gate.roles import RESTRAINTS, restrained
 from tenure.journal.view import Commit
 from tenure.ledger import types, values
 from tenure.ledger.envelope import seal_body
+from tenure.policy.question import PeerStanding
 from tenure.policy.secrets import looks_secret
 from tenure.policy.verdict import ALLOW, DENY, REVIEW, Verdict
+from tenure.projections import peers
 from tenure.projections.proposals import HELD
 from tenure.runs.life import Life
 
@@ -70,6 +72,11 @@ class Admission:
         self._request = request
         self._descriptor = request.tool.descriptor
         self._span = (new_span_id(), caller.span_id)
+        self._peer: PeerStanding | None = None
+        if self._descriptor.provider.startswith(peers.PROVIDER):
+            self._peer = peers.standing_of(commit.reader, self._descriptor.provider.removeprefix(peers.PROVIDER))
+        elif author.actor.startswith(peers.ACTOR):
+            self._peer = peers.standing_of(commit.reader, author.actor.removeprefix(peers.ACTOR))
 
     def decide(self, resuming: CallRow | None) -> Admitted | Recorded | TenureError:
         earlier = resuming or self._under_same_key()
@@ -148,6 +155,7 @@ class Admission:
             descriptor,
             self._request.arguments,
             self._request.kept,
+            self._peer,
         )
         if author.role in RESTRAINTS and not descriptor.read_only:  # law: AG-01
             return restrained(author.role, verdict), None
@@ -245,6 +253,8 @@ class Admission:
             check["proposal_id"] = proposal_id
         if verdict.would_be:
             check["would_be"] = verdict.would_be
+        if self._peer:
+            check["peer"] = msgspec.structs.asdict(self._peer)
         if verdict.votes:
             check["votes"] = verdict.votes
         self._append(types.POLICY_CHECK, check, **shared)

@@ -8,7 +8,7 @@ from typing import Any
 from tenure.basics.names import actor_kind
 from tenure.capabilities.descriptor import Descriptor
 from tenure.gate.author import Author
-from tenure.policy.question import Question, cedar_arguments
+from tenure.policy.question import PeerStanding, Question, cedar_arguments
 from tenure.policy.secrets import looks_secret
 from tenure.policy.verdict import Bench, Verdict
 
@@ -20,6 +20,7 @@ def ask_policy(
     descriptor: Descriptor,
     arguments: Callable[[], dict[str, Any]],
     kept: Any,
+    peer: PeerStanding | None,
 ) -> Verdict:
     """`kept` is the arguments as the ledger has them. The policy also sees the defaults that the tool will use."""
     question = Question(
@@ -36,6 +37,8 @@ def ask_policy(
         idempotent=descriptor.repeatable,
         destructive=descriptor.destructive,
     )
+    if peer is not None:
+        question.peer = peer
     kind = actor_kind(author.actor)
     if bench.reads("secret", kind, "call"):
         question.secret = looks_secret(kept)

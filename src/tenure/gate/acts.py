@@ -14,13 +14,17 @@ from tenure.basics.names import brief, check_name
 from tenure.errors import Blocked, Conflict, Invalid, NeedsReview, TenureError
 from tenure.gate.author import Author
 from tenure.gate.roles import RESTRAINTS, restrained
-from tenure.journal.view import Commit
+from tenure.journal.view import Commit, View
 from tenure.ledger import types, values
 from tenure.ledger.envelope import seal_body
-from tenure.policy.question import FURTHER_ACTIONS, STATED_FIELDS, Question
+from tenure.memory.proposal import confidence_percent
+from tenure.memory.provenance import CORE_FIELDS
+from tenure.policy.question import FURTHER_ACTIONS, NO_PEER, STATED_FIELDS, PeerStanding, Question
 from tenure.policy.secrets import looks_secret
 from tenure.policy.verdict import ALLOW, DENY, REVIEW, Bench, Verdict
+from tenure.projections.peers import standing_of
 from tenure.projections.proposals import HELD
+from tenure.reading.records import records_of
 
 
 class Act(msgspec.Struct, frozen=True):
@@ -42,14 +46,17 @@ def checked_act(action: str, context: Mapping[str, Any], parts: Iterable[str], c
             check_name(given, name, limits)
     try:
         plain = msgspec.to_builtins(dict(context))
-        msgspec.convert({"action": action, "actor": "", "scope": "", **plain}, Question)
+        msgspec.convert({"action": action, "actor": "", "scope": "", **plain, "peer": {}}, Question)
+        msgspec.convert(plain.get("peer", ""), str)
     except (msgspec.ValidationError, TypeError) as error:
         raise Invalid(f"{error}. `tenure policy show --schema` gives each attribute's type.") from None
     named = tuple(check_name(part, "part", limits) for part in ([parts] if isinstance(parts, str) else parts))
     return Act(action, values.tag(plain, limits, "context"), named, values.tag(content, limits, "content"))
 
 
-def ask_about(bench: Bench, generation: int, author: Author, act: Act, *, secret: bool) -> Verdict:
+def ask_about(
+    view: View, bench: Bench, generation: int, author: Author, act: Act, *, secret: bool, peer: PeerStanding | None
+) -> Verdict:
     """The policy is asked once for each part, and the strictest answer stands."""
     known = {
         "action": act.action,
@@ -60,10 +67,32 @@ def ask_about(bench: Bench, generation: int, author: Author, act: Act, *, secret
         "role": author.role or "",
         "generation": generation,
         "secret": secret,
+        "peer": peer or NO_PEER,
     }
     question = msgspec.convert(values.untag(act.context) | known, Question)
-    answers = [bench.judge(msgspec.structs.replace(question, part=part)) for part in act.parts or ("",)]
+    questions = [msgspec.structs.replace(question, part=part) for part in act.parts or ("",)]
+    answers = [bench.judge(_about_its_record(view, each) if act.action == "share" else each) for each in questions]
     return min(answers, key=lambda answer: (DENY, REVIEW, ALLOW).index(answer.verdict))
+
+
+def _about_its_record(view: View, question: Question) -> Question:
+    """Each part of a share is a record's id. The request keeps only that, so no key outlives its record's erasure."""
+    timeline = view.records.get(question.part)
+    if timeline is None:
+        return question
+    (record,) = records_of(view, [timeline])
+    provenance = dict(record.provenance or {})
+    kind, source, verifier = [each if isinstance(each := provenance.get(name), str) else "" for name in CORE_FIELDS]
+    return msgspec.structs.replace(
+        question,
+        zone=record.zone,
+        key=record.key or "",
+        provenance=(kind, source, verifier),
+        trust=record.trust,
+        confidence=confidence_percent(record.confidence),
+        risk=record.risk or "",
+        secret=looks_secret(values.tag(record.value), record.key or "") or looks_secret(values.tag(provenance)),
+    )
 
 
 class Hearing:
@@ -77,6 +106,7 @@ class Hearing:
         self._act = act
         self._limits = limits
         self._span = span
+        self._peer = standing_of(commit.reader, act.context["peer"]) if act.context.get("peer") else None
 
     def decide(self, bench: Bench, after: int | None = None) -> int | TenureError:
         """Returns the position of the deed, or of the check where the action has no event of its own."""
@@ -86,7 +116,7 @@ class Hearing:
         if deed and after is not None and commit.reader.query(later, (author.session, after, deed)):
             return Conflict(f"The session has a {deed} event past position {after}. Read it, and try again.")
         secret = looks_secret(act.content)
-        verdict = ask_about(bench, commit.state.generation.number, author, act, secret=secret)
+        verdict = ask_about(commit, bench, commit.state.generation.number, author, act, secret=secret, peer=self._peer)
         if author.role in RESTRAINTS and act.action != "read_persona":  # law: AG-01
             verdict = restrained(author.role, verdict)
         proposal_id, status = self._hold() if verdict.verdict == REVIEW else (None, None)
@@ -141,6 +171,8 @@ class Hearing:
             "rule_hits": verdict.rule_hits,
             "reason": verdict.reason,
         }
+        if self._peer:
+            check["peer"] = msgspec.structs.asdict(self._peer)
         if proposal_id:
             check["proposal_id"] = proposal_id
         if verdict.would_be:

@@ -23,7 +23,7 @@ from tenure.ledger import types, values
 from tenure.ledger.envelope import Envelope, plain_payload
 from tenure.memory.proposal import ACTION_OF_ZONE, Proposal, confidence_percent
 from tenure.memory.provenance import CORE_FIELDS
-from tenure.policy.question import ACTIONS, Question, cedar_arguments
+from tenure.policy.question import ACTIONS, PeerStanding, Question, cedar_arguments
 from tenure.policy.verdict import ALLOW, DENY, REVIEW, Bench
 
 _ZONES = {"observe": "observation", "decide": "decision", "remember": "world_state", "retract": "world_state"}
@@ -69,21 +69,20 @@ def simulate(view: View, bench: Bench, after: int) -> Simulation:
         asked += 1
         who = (envelope.scope, envelope.actor, entry["actor"])
         author = authors.get(who) or authors.setdefault(who, author_of(view, envelope, entry, ""))
+        peer = msgspec.convert(check["peer"], PeerStanding) if "peer" in check else None
+        generation = view.state.generation_at(envelope.position)
         if is_call:
             descriptor = Descriptor(
                 **values.untag(view.existing_event(int(envelope.because[0]))[1]["descriptor"]) | {"budgets": ()}
             )
             action, key, approved = "call", entry["tool"], "proposal_id" in check and check["verdict"] == ALLOW
             arguments = partial(values.untag, entry["arguments"])
-            verdict = ask_policy(
-                bench, view.state.generation_at(envelope.position), author, descriptor, arguments, entry["arguments"]
-            )
+            verdict = ask_policy(bench, generation, author, descriptor, arguments, entry["arguments"], peer)
         elif not is_write:
             act = Act(entry["action"], entry["context"], tuple(entry["parts"]))
             action, key = act.action, act.context.get("key")
             approved = "proposal_id" in check and check["verdict"] == ALLOW
-            generation = view.state.generation_at(envelope.position)
-            verdict = ask_about(bench, generation, author, act, secret="secret" in entry)
+            verdict = ask_about(view, bench, generation, author, act, secret="secret" in entry, peer=peer)
         else:
             question = question_of(author, _outline(entry), check["findings"])
             if bench.reads("secret", actor_kind(author.actor), question.action):

@@ -15,12 +15,34 @@ FURTHER_ACTIONS: dict[str, str | None] = {
     "change_persona": types.PERSONA_SAVED,
     "activate_persona": types.PERSONA_ACTIVATED,
     "export_persona": types.PERSONA_EXPORTED,
+    "share": None,
+    "receive": None,
 }
-STATED_FIELDS = ("key",)  # what its caller may state; the gate finds the rest
+STATED_FIELDS = ("key", "peer")  # what its caller may state; the gate finds the rest
 ACTIONS = ("observe", "remember", "retract", "decide", "erase", "call", "veto", *FURTHER_ACTIONS)
 
 _LARGEST_LONG = 2**63 - 1
 _ESCAPES = ("__entity", "__extn", "__expr")  # keys that Cedar would read as its own syntax
+
+
+class PeerStanding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, gc=False):
+    """A peer's reputation and balance, as the Cedar schema describes them."""
+
+    id: str = ""
+    name: str = ""
+    calls: int = 0
+    failures: int = 0
+    unanswered: int = 0
+    success: int = -1
+    latency_ms: int = -1
+    served: int = 0
+    records: int = 0
+    retractions: int = 0
+    balance: int = 0
+    diverged: bool = False
+
+
+NO_PEER = PeerStanding()
 
 
 class Question(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
@@ -51,6 +73,7 @@ class Question(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, gc=Fals
     destructive: bool = False
     arguments: str = "{}"  # this and the next are JSON, from `cedar_arguments`
     millionths: str = "{}"
+    peer: PeerStanding = NO_PEER
 
     def as_cedar_request(self) -> dict[str, Any]:
         """Callers' text travels as data in the request, and is never spliced into Cedar."""

@@ -11,7 +11,19 @@ from typing import Any, TypeAlias
 
 from tenure.ledger import types
 from tenure.ledger.envelope import Envelope
-from tenure.projections import calls, erasures, items, listings, proposals, records, runs, sessions, state, tokens
+from tenure.projections import (
+    calls,
+    erasures,
+    items,
+    listings,
+    peers,
+    proposals,
+    records,
+    runs,
+    sessions,
+    state,
+    tokens,
+)
 from tenure.storage.interface import Tables
 
 Projector: TypeAlias = Callable[[Tables, Envelope, Any], None]
@@ -65,6 +77,17 @@ PROJECTORS: dict[str, tuple[Projector, ...]] = {
     types.CALL_RESOLVED: (calls.ended,),
     types.TOKEN_CREATED: (tokens.created,),
     types.TOKEN_REVOKED: (tokens.revoked,),
+    types.PEER_PINNED: (peers.pinned,),
+    types.PEER_REMOVED: (peers.removed,),
+    types.PEER_KEY_FOLLOWED: (peers.key_followed,),
+    types.PEER_WITNESSED: (peers.witnessed,),
+    types.PEER_DIVERGED: (peers.diverged,),
+    types.PEER_HISTORY_ACCEPTED: (peers.history_accepted,),
+    types.PEER_REQUEST_ACCEPTED: (peers.request_accepted,),
+    types.PEER_REFUSED: (peers.refused,),
+    types.PEER_CALL_OPENED: (peers.call_opened,),
+    types.PEER_RECEIPT_KEPT: (peers.receipt_kept,),
+    types.PEER_BUNDLE_RECEIVED: (peers.bundle_received,),
     types.PROTOTYPE_RUN: (runs.imported,),
 }
 

@@ -1,0 +1,141 @@
+"""Where peers' requests come in. It knows HTTP's parts, and no server."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import tenure
+from tenure.basics import times
+from tenure.errors import Blocked, Conflict, TenureError
+from tenure.federation import forms, messages, pins, serving, settlement, witnessing
+from tenure.federation.home import Home
+from tenure.federation.messages import Answer, Frame, Refusal, Reply, Stamp
+from tenure.federation.offers import Offer, Offers, Order
+from tenure.federation.refusals import Refusals
+from tenure.journal.view import Commit, View
+from tenure.ledger import types
+from tenure.ledger.notes import Signer
+from tenure.projections.peers import PeerRow
+
+_STATUSES = {"malformed": 400, "foreign_run": 400, "bad_signature": 401, "no_route": 404, "too_large": 413}
+
+
+class Border:
+    """Answers peers for a run. With no `offers` they can witness and settle, and call nothing."""
+
+    def __init__(self, run: tenure.Run, offers: Iterable[Offer] = ()) -> None:
+        messages.library()
+        home = self._home = Home(run)
+        self._offers = Offers(home, offers)
+        self._desk = serving.Desk(home)
+        self._refusals = Refusals(home)
+        self._restored_at = home.read(_last_restore)
+        if self._offers.prices:
+            home.signer()
+            run._life.write(types.PEER_OFFERED, {"prices": self._offers.prices})
+
+    def handle(self, path: str, headers: Mapping[str, str], body: bytes) -> Reply:
+        """Answers one POST to `/peer/…`, with a `status`, `headers` and a `body`. It blocks while a tool runs.
+
+        An error that it raises is the store's own. Answer that with a 503, which the peer takes as no answer.
+        """
+        home, route = self._home, path.removeprefix("/peer/")
+        headers = {name.lower(): value for name, value in headers.items()}
+        signer, stamp = home.signer(), None
+        common: dict[str, Any] = {"request": messages.fingerprint(path, headers, body), "rotations": home.rotations()}
+        try:
+            if route not in messages.ROUTES or route == path:
+                route = "request"
+                raise Blocked("There is no such route. Check that both sides run the same Tenure.", code="no_route")
+            if len(body) > messages.LARGEST_REQUEST:
+                raise Blocked(f"A request holds up to {messages.LARGEST_REQUEST} bytes. Send less.", code="too_large")
+            stamp = messages.check_request(path, headers, body)
+            frame = messages.decode(Frame, body, "request")
+            row = self._admit(route, stamp, frame)
+            content = self._answer(signer, row, route, frame.content)
+        except Blocked as refusal:
+            self._refusals.note(refusal.code, route, pins.system_of(stamp.key) if stamp else None)
+            refused = Answer(refusal=Refusal(code=refusal.code, message=str(refusal)), **common)
+            return messages.sign_answer(signer, _STATUSES.get(refusal.code, 403), refused, home.now)
+
+        def finish(view: View) -> Answer:
+            now, since = pins.find(view, row.id, removed_too=True), frame.witnessed
+            history = None if since is None else witnessing.own_history(view, signer, since)
+            seen: dict[str, Any] = {"witnessed": witnessing.held_size(now), "diverged": now.diverged}
+            return Answer(history=history, content=content, **seen, **common)
+
+        return messages.sign_answer(signer, 200, home.read(finish), home.now)
+
+    def patrol(self) -> None:
+        """Witnesses each peer that answers, and records the count of refusals past the day's allowance."""
+        self._refusals.flush()
+        for row in self._home.read(pins.all_rows):
+            if row.address and not row.removed:
+                with suppress(TenureError):  # `witnessed_at` shows how long it has been away
+                    settlement.witness_both_ways(self._home, row.id)
+
+    def close(self) -> None:
+        self._refusals.flush()
+        self._desk.close()
+
+    def _admit(self, route: str, stamp: Stamp, frame: Frame) -> PeerRow:
+        home, history = self._home, frame.history
+        home.read(lambda view: self._check(view, stamp, frame))  # so that no refusal waits for the lock
+        shown = history and witnessing.signed_checkpoint(history.checkpoint, stamp.key)
+
+        def work(commit: Commit) -> tuple[PeerRow, str | None]:
+            self._check(commit, stamp, frame)
+            row = pins.admit(home, commit, stamp.key, frame.rotations)
+            spent = {"nonce": stamp.nonce, "expires": stamp.created + messages.FRESH_SECONDS}
+            home.write(commit, types.PEER_REQUEST_ACCEPTED, {"peer": row.id, "what": route} | spent)
+            return row, witnessing.witness(home, commit, row, history, shown) if history and shown else None
+
+        row, news = home.commit(work)
+        witnessing.warn(row.name, news)
+        return row
+
+    def _check(self, view: View, stamp: Stamp, frame: Frame) -> None:
+        here = view.state.system_id
+        if stamp.receiver != here:  # law: FE-02
+            raise Blocked(f"The request is for another system, and this is {here}.", code="wrong_receiver")
+        nonce = f"{pins.system_of(stamp.key)} {stamp.nonce}"
+        if view.reader.query("SELECT 1 FROM peer_nonces WHERE id = ?", (nonce,)):  # law: FE-03
+            raise Blocked("This request has been here before, and is good once. Sign it afresh.", code="replayed")
+        pins.vouch(view, stamp.key, frame.rotations)
+        # A restored store has forgotten the nonces that it took since its backup.
+        if abs(view.now // times.SECOND - stamp.created) > messages.FRESH_SECONDS or stamp.created < self._restored_at:
+            raise Blocked(
+                f"The request is dated over {messages.FRESH_SECONDS} s from {times.to_text(view.now)}, or before "
+                "this store was restored. Check both clocks, and sign it afresh.",
+                code="stale",
+            )
+
+    def _answer(self, signer: Signer, row: PeerRow, route: str, content: Any) -> Any:
+        home = self._home
+        if route == "call":
+            return self._call(signer, row.id, forms.read(Order, content, "request"))
+        if route == "receipts":
+            return settlement.answer_swap(home, signer, row, forms.read(settlement.Swap, content, "request"))
+        if route == "ledger":
+            return settlement.answer_page(home, signer, row.id, forms.read(settlement.Cursor, content, "request"))
+        forms.read(forms.Form, content, "request")
+        return self._offers.listing(row.id) if route == "offers" else {}
+
+    def _call(self, signer: Signer, peer: str, order: Order) -> Any:
+        home, listed = self._home, self._offers.listed(peer, order.tool)
+        if listed is None:  # the same for a tool that exists and one that doesn't
+            raise Blocked("That tool is not offered to you. `tenure peer tools` lists what is.", code="not_offered")
+        if listed.digest != order.offer:
+            raise Blocked("The tool or its price has changed. Connect to this peer again.", code="offer_changed")
+        try:
+            home.commit(lambda commit: serving.open_call(home, commit, peer, order, listed))
+        except Conflict as clash:
+            raise forms.malformed("request", str(clash).partition(".")[0]) from None
+        return self._desk.serve(signer, peer, order)
+
+
+def _last_restore(view: View) -> int:
+    rows = view.reader.query("SELECT max(ts) FROM events WHERE session = 0 AND type = ?", (types.RESTORED,))
+    return int(rows[0][0] or 0) // times.SECOND

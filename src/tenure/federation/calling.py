@@ -1,0 +1,130 @@
+"""A peer's tools on this system's bus."""
+
+from __future__ import annotations
+
+import logging
+import time
+from contextlib import suppress
+from typing import Any
+
+from tenure.basics.names import brief, printable
+from tenure.calls.history import OF_TOOL, call_row, call_rows
+from tenure.capabilities import Descriptor, OutcomeUnknown, ToolFailed, current_call
+from tenure.capabilities.descriptor import PINNED_FIELDS
+from tenure.capabilities.failures import BLOCKED, ERROR, OK, TIMEOUT
+from tenure.errors import Invalid, TenureError
+from tenure.federation import pins, settlement
+from tenure.federation.home import Home
+from tenure.federation.line import NO_ANSWER, Line
+from tenure.federation.line import TIMEOUT as DEFAULT_TIMEOUT
+from tenure.federation.offers import Listed, Listing, Order, Outcome
+from tenure.federation.receipts import Offered, Signatures
+from tenure.journal.view import View
+from tenure.ledger import types, values
+from tenure.projections.peers import PROVIDER
+
+# What the caller may declare. The rest is the peer's to say, and a peer's result is never evidence.
+OWN_FIELDS = ("timeout", "retries", "backoff", "fallback", "budgets", "secrets", "destructive")
+_COUNTERSIGNING_SECONDS = 5.0
+
+
+def connect(home: Home, peer: pins.Peer | str, settings: dict[str, dict[str, Any]]) -> list[Descriptor]:
+    """Registers what the peer offers now, and takes off what it no longer does. `settings` are by tool, or "*"."""
+    for fields in settings.values():
+        if unknown := set(fields) - set(OWN_FIELDS):
+            raise Invalid(f"{brief(min(unknown))} can't be set for a peer's tool. Choose from {', '.join(OWN_FIELDS)}.")
+        Descriptor("a peer's tool", **fields)
+    run, line = home.run, Line(home, peer)
+    offers, row = line.ask("offers", {}, Listing).offers, line.row
+    if missing := settings.keys() - {"*", *(each.tool for each in offers)}:
+        raise Invalid(
+            f"{row.name} doesn't offer {brief(min(missing))}. `tenure peer tools {row.name}` lists its tools."
+        )
+    known = {each.name: each.provider for each in run.capabilities.registered()}
+    provider, found = f"{PROVIDER}{row.id}", []
+    for listed in offers:
+        name, own = f"{row.name}.{listed.tool}", settings.get("*", {}) | settings.get(listed.tool, {})
+        try:
+            if known.get(name, provider) != provider:
+                raise Invalid("A tool of this system has that name.")
+            descriptor = _descriptor(name, provider, listed, own)
+            run.register(_Remote(home, row.id, listed, descriptor), descriptor=descriptor)
+            found.append(descriptor)
+        except Invalid as error:
+            logging.getLogger("tenure").warning("%s is left out. %s", name, printable(str(error))[:300])
+    for name in {name for name in known if known[name] == provider} - {each.name for each in found}:
+        run.capabilities.unregister(name)
+    return found
+
+
+def _descriptor(name: str, provider: str, listed: Listed, own: dict[str, Any]) -> Descriptor:
+    fields = {field: values.untag(getattr(listed, field)) for field in PINNED_FIELDS}
+    # The description is pinned, so with the price in it a new price waits for a person too.
+    fields["description"] = f"{listed.description}\n\nPrice in credits: {listed.price}.".lstrip()
+    fields |= {"timeout": DEFAULT_TIMEOUT} | own
+    fields["read_only"] &= not fields["destructive"]
+    return Descriptor(name=name, provider=provider, cost=listed.price, pinned=True, **fields)
+
+
+class _Remote:
+    """The function behind one tool of a peer."""
+
+    def __init__(self, home: Home, peer: str, listed: Listed, descriptor: Descriptor) -> None:
+        self._home = home
+        self._peer = peer
+        self._listed = listed
+        self._descriptor = descriptor
+
+    def __call__(self, arguments: dict[str, Any]) -> Any:
+        home, listed, local = self._home, self._listed, current_call().id
+        try:
+            call = home.read(self._first_call_under_this_key)
+            order = Order(call=call, tool=listed.tool, offer=listed.digest, arguments=values.tag(arguments))
+            terms = {"caller": home.system.id, "call": call, "tool": listed.tool, "price": listed.price, "local": local}
+            line = Line(home, self._peer, self._descriptor.timeout or DEFAULT_TIMEOUT)
+            started = time.perf_counter_ns()
+            outcome = line.ask(
+                "call",
+                order,
+                Outcome,
+                sending=lambda: home.life.write(types.PEER_CALL_OPENED, {"peer": self._peer} | terms),
+            )
+        except TenureError as error:
+            if error.code in (NO_ANSWER, "run_ended"):
+                raise OutcomeUnknown(str(error)) from None
+            raise ToolFailed(str(error)) from None
+        waited = (time.perf_counter_ns() - started) // 1000
+        try:
+            result = values.untag(values.tag(values.untag(outcome.result), home.system._journal.limits))
+        except (Invalid, RecursionError):
+            raise OutcomeUnknown(f"{line.row.name} answered with a result that can't be read.") from None
+        if outcome.receipt is not None:
+            with suppress(TenureError):  # the call stands without it, and a settlement swaps what is missing
+                self._countersign(
+                    line, call, outcome.receipt, ERROR if outcome.status == BLOCKED else outcome.status, waited
+                )
+        if outcome.status == OK:
+            return result
+        said = f"{line.row.name} says: {printable(outcome.error or outcome.status)}"
+        if outcome.status in (ERROR, BLOCKED):
+            raise ToolFailed(said, result)
+        raise TimeoutError(said) if outcome.status == TIMEOUT else OutcomeUnknown(said)
+
+    def _first_call_under_this_key(self, view: View) -> str:
+        """Its id stands for the key, which may be personal, and means something else in each scope."""
+        context = current_call()
+        row = call_row(view.reader, context.id)
+        where, given = (
+            f"scope = ? AND key = ? AND {OF_TOOL}",
+            (row.scope, context.idempotency_key, self._descriptor.name),
+        )
+        return min([row, *call_rows(view.reader, where, given)], key=lambda each: each.position).id
+
+    def _countersign(self, line: Line, call: str, given: Signatures, status: str, waited: int) -> None:
+        home, signer = self._home, self._home.signer()
+        offered = Offered(given, line.row, home.system.id, home.sound_keys())
+        if offered.terms.call == call:
+            kept = home.commit(lambda commit: offered.take(home, commit, signer, (status, waited)))
+            if kept is not None and kept != given:
+                line.timeout = min(line.timeout, _COUNTERSIGNING_SECONDS)
+                line.ask("receipts", settlement.Swap(receipts=[kept]), settlement.Swap)

@@ -1,0 +1,115 @@
+"""What a system offers to whom, and how an offer reads on the wire."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import msgspec
+
+import tenure
+from tenure.basics.names import brief
+from tenure.capabilities.descriptor import PINNED_FIELDS, digest
+from tenure.errors import Invalid
+from tenure.federation import forms, pins
+from tenure.federation.home import Home
+from tenure.federation.receipts import Signatures, Status
+from tenure.ledger import values
+from tenure.projections.peers import PROVIDER
+
+EVERY_PEER = "*"
+MOST_OFFERS = 1000
+
+
+class Offer(msgspec.Struct, frozen=True):
+    """A registered tool that peers may call. `to` is their names or ids, or "*" for every pinned one.
+
+    `price` is the credits that a call earns when it ends well.
+    """
+
+    tool: str
+    to: str | Sequence[str]
+    price: int = 1
+
+
+class Listed(forms.Form, frozen=True, kw_only=True):
+    """One offer as a peer sees it. The schemas are tagged."""
+
+    tool: forms.ToolName
+    price: forms.Credits
+    description: Annotated[str, msgspec.Meta(max_length=20_000)]
+    input_schema: dict[str, Any] | None
+    output_schema: dict[str, Any] | None
+    read_only: bool
+    idempotent: bool
+    destructive: bool
+
+    @property
+    def digest(self) -> str:
+        return digest(msgspec.structs.asdict(self))
+
+
+class Listing(forms.Form, frozen=True, kw_only=True):
+    offers: Annotated[list[Listed], msgspec.Meta(max_length=MOST_OFFERS)]
+
+
+class Order(forms.Form, frozen=True, kw_only=True):
+    """`offer` is the digest of the offer as the caller knows it, price and all. `arguments` are tagged."""
+
+    call: forms.CallId
+    tool: forms.ToolName
+    offer: str
+    arguments: dict[str, Any]
+
+
+class Outcome(forms.Form, frozen=True, kw_only=True):
+    status: Status
+    result: Any = None
+    error: Annotated[str, msgspec.Meta(max_length=5000)] | None = None
+    receipt: Signatures | None = None
+
+
+class Offers:
+    def __init__(self, home: Home, offers: Iterable[Offer]) -> None:
+        self._home = home
+        self.prices: dict[str, dict[str, int]] = {}  # by tool, then by peer
+        for offer in offers:
+            if not isinstance(offer, Offer):
+                raise Invalid(f"An offer is a tenure.federation.Offer, not {brief(offer)}.")
+            self._check(home.run, offer)
+            prices = self.prices.setdefault(offer.tool, {})
+            for peer in [offer.to] if isinstance(offer.to, str) else offer.to:
+                prices[peer if peer == EVERY_PEER else self._id_of(peer)] = offer.price
+        if len(self.prices) > MOST_OFFERS:
+            raise Invalid(f"A system offers up to {MOST_OFFERS} tools. Offer fewer.")
+
+    def listing(self, peer: str) -> Listing:
+        return Listing(offers=[listed for tool in sorted(self.prices) if (listed := self.listed(peer, tool))])
+
+    def listed(self, peer: str, tool: str) -> Listed | None:
+        prices = self.prices.get(tool, {})
+        price = prices.get(peer, prices.get(EVERY_PEER))
+        registered = self._home.run._registry.tools.get(tool)
+        if price is None or registered is None:
+            return None
+        # As the ledger has it, where the tool's secrets are masked.
+        stored = self._home.read(lambda view: view.existing_event(registered.position)[1])["descriptor"]
+        fields = {name: stored[name] for name in PINNED_FIELDS}
+        fields["description"] = values.untag(fields["description"]).encode("utf-8", "replace").decode()[:20_000]
+        return Listed(tool=tool, price=price, **fields)
+
+    def _id_of(self, peer: str) -> str:
+        return self._home.read(lambda view: pins.find(view, peer, removed_too=True)).id
+
+    @staticmethod
+    def _check(run: tenure.Run, offer: Offer) -> None:
+        tool = run._registry.find(offer.tool)
+        if tool.function is None or tool.descriptor.provider.startswith(PROVIDER):
+            raise Invalid(f"{offer.tool} is a peer's, or has no function here, so it can't be offered. Leave it out.")
+        try:
+            msgspec.convert((offer.tool, offer.price, offer.to), tuple[forms.ToolName, forms.Credits, str | list[str]])
+        except msgspec.ValidationError:
+            raise Invalid(
+                f"The offer of {brief(offer.tool)} needs a tool named with up to 128 letters, digits and _./-, "
+                f"the names of peers, and a whole price from 0 to {forms.MOST_CREDITS}."
+            ) from None

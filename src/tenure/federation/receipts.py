@@ -1,0 +1,177 @@
+"""Receipts: the provider signs how a call ended, and the caller signs too if its own ledger says the same."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from tenure.audit.signing import Signed, sign
+from tenure.basics import times
+from tenure.basics.names import scope_text
+from tenure.calls.history import OF_TOOL, CallRow, call_row, call_rows, status_now
+from tenure.capabilities.failures import BLOCKED, ERROR, OK, RUNNING, TIMEOUT, UNKNOWN
+from tenure.errors import Blocked, Invalid
+from tenure.federation import forms
+from tenure.federation.home import Home
+from tenure.journal.view import Commit, View
+from tenure.ledger import types
+from tenure.ledger.notes import Signer
+from tenure.projections.peers import Crossing, PeerRow, crossing
+from tenure.projections.sessions import scope_ref
+
+PROVIDED = "tenure.receipt"
+COUNTERSIGNED = "tenure.countersignature"
+
+Status = Literal["ok", "error", "timeout", "blocked", "unknown"]
+Microseconds = Annotated[int, msgspec.Meta(ge=0, le=365 * times.DAY)]
+
+# What the caller's own call may say, for each status that it is asked to sign.
+_AGREES = {OK: (OK,), ERROR: (ERROR,), BLOCKED: (ERROR,), TIMEOUT: (TIMEOUT, UNKNOWN), UNKNOWN: (UNKNOWN,)}
+
+
+class Terms(forms.Form, frozen=True, kw_only=True):
+    """It holds no argument and no result, so it can outlive their erasure."""
+
+    caller: forms.SystemId
+    provider: forms.SystemId
+    call: forms.CallId
+    tool: forms.ToolName
+    price: forms.Credits
+    status: Status
+    revision: forms.Count
+    issued_at: forms.Count
+
+
+class _Countersigned(Terms, frozen=True, kw_only=True):
+    waited_microseconds: Microseconds
+
+
+class Signatures(forms.Form, frozen=True, kw_only=True):
+    """A receipt as it travels: two signed documents."""
+
+    provider: dict[str, Any]
+    caller: dict[str, Any] | None = None
+
+
+class Receipt(msgspec.Struct, frozen=True, kw_only=True):
+    """`latency` is the seconds that the caller waited. `signed` has the provider's document, and the caller's."""
+
+    call: str
+    caller: str
+    provider: str
+    tool: str
+    status: str
+    price: int
+    issued_at: datetime
+    latency: float | None
+    signed: tuple[Signed, ...]
+
+
+def scope_for(peer: str) -> tuple[str, str]:
+    """Where the calls that a peer makes here are recorded."""
+    return ("peers", peer)
+
+
+def own_status(home: Home, view: View, it: Crossing) -> str:
+    """What this ledger's own call says, or "" if there is none."""
+    row = own_call(view, it)
+    return status_now(view.reader, home.system._journal.database, row) if row else ""
+
+
+def held(view: View, it: Crossing | None) -> Signatures | None:
+    if it is None or it.receipt is None:
+        return None
+    payload = view.existing_event(it.receipt)[1]
+    return Signatures(provider=payload["provider"], caller=payload["caller"])
+
+
+def describe(signatures: Signatures) -> Receipt:
+    terms, caller = signatures.provider["document"], signatures.caller
+    return Receipt(
+        **{name: terms[name] for name in ("call", "caller", "provider", "tool", "status", "price")},
+        issued_at=times.to_datetime(min(terms["issued_at"], 2**33) * times.SECOND),
+        latency=caller["document"]["waited_microseconds"] / times.SECOND if caller else None,
+        signed=tuple(Signed(**each) for each in (signatures.provider, caller) if each),
+    )
+
+
+def issue(home: Home, commit: Commit, signer: Signer, peer: str, call: str, unrun: str = "") -> Signatures | None:
+    """The provider's receipt, made anew if the call stands otherwise now. `unrun` is for one that never started."""
+    it = crossing(commit.reader, peer, peer, call)
+    if it is None:
+        return None
+    status = own_status(home, commit, it) or unrun
+    if status in ("", RUNNING, it.status) or it.status == OK:
+        return held(commit, it)
+    terms = {"caller": peer, "provider": home.system.id, "call": call, "tool": it.tool, "price": it.price}
+    terms |= {"status": status, "revision": it.revision + 1, "issued_at": commit.now // times.SECOND}
+    return _keep(home, commit, peer, Signatures(provider=sign(signer, terms, PROVIDED).to_dict()))
+
+
+class Offered:
+    """A receipt from a peer, with its signatures checked."""
+
+    def __init__(self, given: Signatures, peer: PeerRow, here: str, own_keys: list[str]) -> None:
+        keys = {peer.id: peer.keys, here: own_keys}
+        try:
+            first = Signed.check(given.provider, purpose=PROVIDED, keys=[*peer.keys, *own_keys])
+            terms = self.terms = forms.read(Terms, first.document, "receipt")
+            if {terms.caller, terms.provider} != set(keys) or first.key not in keys[terms.provider]:
+                raise Invalid("It is not signed by the provider of a call between these two systems.")
+            second = given.caller and Signed.check(given.caller, purpose=COUNTERSIGNED, keys=keys[terms.caller])
+            if second:
+                forms.read(_Countersigned, second.document, "receipt")
+                if first.document.items() - second.document.items():
+                    raise Invalid("Its two signatures are over different terms.")
+        except Invalid as error:
+            raise Blocked(f"A receipt is not sound. {error}", code="bad_receipt") from None
+        self._peer = peer.id
+        self._signatures = Signatures(provider=first.to_dict(), caller=second.to_dict() if second else None)
+
+    def take(
+        self, home: Home, commit: Commit, signer: Signer, seen: tuple[str, int] | None = None
+    ) -> Signatures | None:
+        """Keeps it, if it is ahead of the one held. Returns the one held afterwards.
+
+        `seen` is the status and the wait of the answer that it came with, which the ledger doesn't have yet.
+        """
+        terms, signatures = self.terms, self._signatures
+        it = crossing(commit.reader, self._peer, terms.caller, terms.call)
+        ahead = it is None or _rank(terms.status, terms.revision, True) > _rank(
+            it.status, it.revision, it.countersigned
+        )
+        if not ahead or (signatures.caller is None and (it is None or terms.caller == self._peer)):
+            return held(commit, it)
+        if signatures.caller is None and it is not None:
+            status, waited = seen or (own_status(home, commit, it), _waited(commit, it))
+            if (terms.tool, terms.price) != (it.tool, it.price) or status not in _AGREES[terms.status]:  # law: FE-07
+                return held(commit, it)
+            document = msgspec.structs.asdict(terms) | {"waited_microseconds": waited}
+            signatures = msgspec.structs.replace(signatures, caller=sign(signer, document, COUNTERSIGNED).to_dict())
+        return _keep(home, commit, self._peer, signatures)
+
+
+def _rank(status: str, revision: int, countersigned: bool) -> tuple[bool, int, bool]:
+    """`ok` is final. Any other outcome may be overtaken, when the call is tried again or a person resolves it."""
+    return status == OK, 0 if status == OK else revision, countersigned
+
+
+def _keep(home: Home, commit: Commit, peer: str, signatures: Signatures) -> Signatures:
+    home.write(commit, types.PEER_RECEIPT_KEPT, {"peer": peer} | msgspec.structs.asdict(signatures))
+    return signatures
+
+
+def own_call(view: View, it: Crossing) -> CallRow | None:
+    if it.caller != it.peer:
+        return call_row(view.reader, it.local) if it.local else None
+    scope = scope_ref(view.reader, scope_text(scope_for(it.peer)))
+    rows = call_rows(view.reader, f"scope = ? AND key = ? AND {OF_TOOL}", (scope or 0, it.call, it.tool))
+    return max(rows, key=lambda row: row.position, default=None)
+
+
+def _waited(view: View, it: Crossing) -> int:
+    row = own_call(view, it)
+    outcome = view.existing_event(row.outcome)[1] if row and row.outcome else None
+    return int((outcome or {}).get("microseconds", 0))

@@ -1,0 +1,185 @@
+"""Taking in a bundle: its records become observations, in the peer's name and through the gate."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+import tenure
+from tenure.audit.signing import Signed
+from tenure.basics import times
+from tenure.basics.names import Scope, scope_text
+from tenure.errors import Blocked, Conflict, Invalid, NeedsReview, NotFound, TenureError
+from tenure.federation import bundles, pins, refusals, witnessing
+from tenure.federation.bundles import Foreign, Opened
+from tenure.federation.cards import Document
+from tenure.federation.home import Home
+from tenure.federation.sharing import SESSION, bundle_id
+from tenure.gate.author import Author
+from tenure.gate.enact import Write, enact
+from tenure.gate.ruling import judge
+from tenure.journal.view import Commit, View
+from tenure.ledger import types, values
+from tenure.ledger.notes import Checkpoint
+from tenure.memory.proposal import OBSERVATION, from_entry
+from tenure.projections.peers import ACTOR, PeerRow
+from tenure.reading.records import records_of
+
+
+class Delivery(msgspec.Struct, frozen=True, kw_only=True):
+    """`known` were filed in this scope before. `resting` is all that rests on the `retracted` observations.
+
+    `refused` gives the reason for each of the peer's records that was left out, or is held for review.
+    """
+
+    peer: str
+    filed: tuple[tenure.Record, ...]
+    known: tuple[tenure.Record, ...]
+    retracted: tuple[tenure.Record, ...]
+    resting: tuple[tenure.Record, ...]
+    refused: dict[str, str]
+
+
+def receive(home: Home, given: Document, scope: Scope, actor: str) -> Delivery:
+    scope_text(scope)
+    signed, opened, row = _check(home, given)
+    with home.run.session(SESSION, scope=scope, actor=actor) as session:
+        session.authorize("receive", {"bundle": bundle_id(signed)}, peer=row.id)
+    with home.run.session(f"{SESSION}/{row.name}", scope=scope, actor=f"{ACTOR}{row.id}") as session:
+        delivery = session._commit(lambda commit, author: _Filing(home, commit, author, signed, opened).all(actor))
+    return _retract(home, row, opened.retractions, delivery, actor)
+
+
+def _check(home: Home, given: Document) -> tuple[Signed, Opened, PeerRow]:
+    """A file that can't be read is a slip. All that is wrong with one that can be is recorded."""
+    signed = None
+    try:
+        signed = Signed.check(given, purpose=bundles.PURPOSE, keys=None)
+        opened, key = bundles.open_bundle(signed), signed.key
+        row, _ = home.read(lambda view: pins.vouch(view, key, opened.bundle.rotations))
+        if opened.bundle.to not in (None, home.system.id):
+            raise Blocked(f"The bundle is for {opened.bundle.to}. Ask for one of your own.", code="wrong_receiver")
+        held, shown = row.checkpoint and Checkpoint.parse(row.checkpoint), opened.checkpoint
+        if held and held.size == shown.size and held.root != shown.root and not row.diverged:
+            witnessing.warn(row.name, home.commit(lambda commit: witnessing.diverge(home, commit, row, shown)))
+    except (Blocked, Invalid) as error:
+        if error.code == "invalid":
+            raise
+        cause, signer = error.code, signed.system_id if signed else None
+        home.commit(lambda commit: refusals.record(home, commit, cause, "bundle", signer))
+        raise Blocked(str(error), code=cause) from None
+    return signed, opened, row
+
+
+class _Filing:
+    """One bundle against one commit, so that its observations and the note of their origins stand or fall together."""
+
+    def __init__(self, home: Home, commit: Commit, author: Author, signed: Signed, opened: Opened) -> None:
+        self._home = home
+        self._commit = commit
+        self._author = author
+        self._bundle = bundle_id(signed)
+        self._opened = opened
+        self._peer = pins.admit(home, commit, signed.key, opened.bundle.rotations)
+
+    def all(self, actor: str) -> Delivery:
+        commit, peer, scope = self._commit, self._peer.id, self._author.scope
+        filed: dict[str, tenure.Record] = {}
+        known, refused = [], {}
+        for foreign in self._opened.records:
+            origin, copies = foreign.shared.record, _copies(commit, peer, foreign.shared.record)
+            if 0 in copies:
+                refused[origin] = "The peer has retracted it since."
+            elif timeline := commit.records.get(copies.get(scope) or ""):
+                known += records_of(commit, [timeline])
+            elif isinstance(outcome := self._file(foreign), TenureError):
+                refused[origin] = str(outcome)
+            else:
+                filed[origin] = outcome
+        retracted = [each for each in self._opened.retractions if 0 not in _copies(commit, peer, each)]
+        if filed or retracted:
+            noted = {"filed": {origin: record.id for origin, record in filed.items()}, "retracted": retracted}
+            payload = {"peer": peer, "bundle": self._bundle, "scope": scope} | noted
+            self._home.write(commit, types.PEER_BUNDLE_RECEIVED, payload, actor)
+        return Delivery(
+            peer=peer, filed=tuple(filed.values()), known=tuple(known), retracted=(), resting=(), refused=refused
+        )
+
+    def _file(self, foreign: Foreign) -> tenure.Record | TenureError:
+        commit, author, journal = self._commit, self._author, self._home.system._journal
+        try:
+            proposal = from_entry(self._entry(foreign), journal.limits)
+            if proposal.malformed:
+                return proposal.malformed
+            values.tag((foreign.value, proposal.provenance, "." * 4096), journal.limits)
+        except (Invalid, OverflowError) as error:
+            return Invalid(str(error))
+        proposal.any_declared_generation = True
+        ruling = judge(commit, journal.bench(commit.state), author, proposal)
+        return enact(commit, author, Write(proposal), ruling)
+
+    def _entry(self, foreign: Foreign) -> dict[str, Any]:
+        shared, committed, theirs = foreign.shared, foreign.committed, values.untag(foreign.entry)
+        origin = {
+            "record": shared.record,
+            "position": committed.position,
+            "scope": committed.scope,
+            "recorded_at": times.to_datetime(committed.ts),
+            "zone": "legacy" if shared.legacy else committed.zone,
+            "trust": committed.trust,
+            **{name: getattr(shared, name) for name in ("status", "stale", "valid_from", "valid_to")},
+            **{name: theirs[name] for name in ("key", "actor", "provenance", "source", "confidence") if name in theirs},
+        }
+        provenance = {"type": "peer", "source": f"{ACTOR}{self._peer.id}", "peer": self._peer.name}
+        return {
+            "schema_version": self._author.generations[-1],
+            "zone": OBSERVATION,
+            "key": self._key(foreign),
+            "value": foreign.value,
+            "provenance": provenance | {"bundle": self._bundle, "origin": origin},
+        }
+
+    def _key(self, foreign: Foreign) -> str | None:
+        """A peer's word replaces only its own earlier word on the same matter. Otherwise it stands beside it."""
+        if not isinstance(theirs := foreign.entry.get("key"), str):
+            return None
+        commit, key = self._commit, f"peer.{self._peer.name}.{theirs}"
+        standing = commit.records.standing(self._author.scope, OBSERVATION, key, commit.now, times.FOREVER)
+        if all(self._is_overtaken(each, foreign) for each in records_of(commit, standing)):
+            return key
+        return f"{key}#{foreign.shared.record}"
+
+    def _is_overtaken(self, old: tenure.Record, new: Foreign) -> bool:
+        origin = old.provenance.get("origin") if old.provenance and old.actor == self._author.actor else None
+        return (
+            isinstance(origin, dict)
+            and (origin.get("scope"), origin.get("zone")) == (new.committed.scope, new.committed.zone)
+            and origin["position"] < new.committed.position
+            and values.fingerprint(values.tag(old.value)) != values.fingerprint(values.tag(new.value))
+        )
+
+
+def _copies(view: View, peer: str, record: str) -> dict[int, str | None]:
+    return dict(view.reader.query("SELECT scope, record FROM peer_records WHERE origin = ?", (f"{peer} {record}",)))
+
+
+def _retract(home: Home, row: PeerRow, origins: list[str], delivery: Delivery, actor: str) -> Delivery:
+    """In every scope that has a copy, and in the name of whoever took the bundle in: a peer retracts nothing here."""
+
+    def standing_copies(view: View) -> list[tuple[str, tenure.Record]]:
+        ids = [(origin, copy) for origin in origins for copy in _copies(view, row.id, origin).values() if copy]
+        found = [(origin, each) for origin, copy in ids if (each := view.records.get(copy)) and not each.erased]
+        return [(origin, records_of(view, [each])[0]) for origin, each in found if each.standing()]
+
+    retracted, refused = [], dict(delivery.refused)
+    for origin, copy in home.read(standing_copies):
+        try:
+            with home.run.session(SESSION, scope=copy.scope, actor=actor) as session:
+                retracted.append(session.retract(copy, reason=f"The peer {row.name} retracted {origin}."))
+        except (Blocked, NeedsReview, Conflict, NotFound) as error:
+            refused[origin] = str(error)
+    resting = {each.id: each for copy in retracted for each in home.system.impact(copy)}
+    return msgspec.structs.replace(
+        delivery, retracted=tuple(retracted), resting=tuple(resting.values()), refused=refused
+    )

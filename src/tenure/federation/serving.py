@@ -1,0 +1,77 @@
+"""A peer's call, made on this system's bus: in its run, under its policy and budgets."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import tenure
+from tenure.capabilities import ToolFailed
+from tenure.capabilities.failures import BLOCKED, ERROR, OK, UNKNOWN, BrokenContract
+from tenure.errors import Blocked, CallFailed, Conflict, Invalid, NeedsReview
+from tenure.federation import receipts
+from tenure.federation.home import Home
+from tenure.federation.offers import Listed, Order, Outcome
+from tenure.journal.view import Commit
+from tenure.ledger import types, values
+from tenure.ledger.notes import Signer
+from tenure.projections.peers import ACTOR, crossing
+
+
+def open_call(home: Home, commit: Commit, peer: str, order: Order, listed: Listed) -> None:
+    earlier = crossing(commit.reader, peer, peer, order.call)
+    if earlier is not None and earlier.tool != order.tool:
+        raise Conflict(f"{order.call} was a call to another tool. Give each call its own id.")
+    terms = {"caller": peer, "call": order.call, "tool": order.tool, "price": listed.price, "local": None}
+    home.write(commit, types.PEER_CALL_OPENED, {"peer": peer} | terms)
+
+
+class Desk:
+    """Each peer has one session here. The border names its actor and scope, and nothing that it sends can."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._lock = threading.Lock()
+        self._sessions: dict[str, tuple[str, tenure.Session]] = {}
+
+    def serve(self, signer: Signer, peer: str, order: Order) -> Outcome:
+        home = self._home
+        status, result, error = self._call(peer, order)
+        unrun = status if status in (BLOCKED, ERROR) else ""
+        receipt = home.commit(lambda commit: receipts.issue(home, commit, signer, peer, order.call, unrun))
+        return Outcome(status=status, result=values.tag(result), error=error, receipt=receipt)
+
+    def close(self) -> None:
+        with self._lock:
+            sessions, self._sessions = self._sessions, {}
+        for _, session in sessions.values():
+            session.close()
+
+    def _call(self, peer: str, order: Order) -> tuple[Any, Any, str | None]:
+        """Rules, budgets and exceptions are this system's own affair, so the peer is told only their kind."""
+        session = self._session(peer)
+        try:
+            # Under the call's id as a key, a repeat gets the recorded outcome.
+            return OK, session.call(order.tool, values.untag(order.arguments), idempotency_key=order.call), None
+        except NeedsReview:
+            return BLOCKED, None, "It is held there for review. Once a person approves it, make the call again."
+        except Blocked as refusal:
+            cause = "Its budget there is used up." if refusal.code == "CA-06" else "The policy there denies it."
+            return BLOCKED, None, cause
+        except Invalid as fault:
+            return ERROR, None, "It is no longer offered." if fault.code == "unknown_tool" else str(fault)[:2000]
+        except CallFailed as failure:
+            if failure.acted:
+                return UNKNOWN, None, "The tool ran, but its result can't be given."
+            if isinstance(failure.__cause__, ToolFailed) and not isinstance(failure.__cause__, BrokenContract):
+                recorded = self._home.system.calls.get(failure.call_id)  # with its secrets masked
+                return failure.status, recorded.result, recorded.error
+            return failure.status, None, f"The call ended there as {failure.status}."
+
+    def _session(self, peer: str) -> tenure.Session:
+        run = self._home.run
+        with self._lock:
+            if self._sessions.get(peer, ("",))[0] != run.id:  # an attached run may have booted anew
+                session = run.session("calls", scope=receipts.scope_for(peer), actor=f"{ACTOR}{peer}")
+                self._sessions[peer] = (run.id, session)
+            return self._sessions[peer][1]

@@ -1,0 +1,236 @@
+"""Reconciling two ledgers: swap the receipts that one side lacks, and list what still differs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+
+from tenure.capabilities.failures import ERROR, OK, RUNNING, UNKNOWN
+from tenure.errors import Blocked
+from tenure.federation import forms, pins, receipts
+from tenure.federation.home import Home
+from tenure.federation.line import Line
+from tenure.federation.receipts import Offered, Signatures
+from tenure.journal.view import Commit, View
+from tenure.ledger import types
+from tenure.ledger.notes import Signer
+from tenure.projections.peers import Crossing, PeerRow, crossing
+
+PAGE = 200
+MOST_INVENTED = 100_000  # calls that only the peer knows of, after which it is not read on
+
+Name: TypeAlias = tuple[forms.SystemId, forms.CallId]  # the caller, and its id for the call
+
+
+class Entry(forms.Form, frozen=True, kw_only=True):
+    """One side's account of a call: its receipt's `status`, or without a receipt what its own call says."""
+
+    caller: forms.SystemId
+    call: forms.CallId
+    tool: forms.ToolName
+    price: forms.Credits
+    status: Literal["ok", "error", "timeout", "blocked", "unknown", "running", ""]
+    signatures: Literal[0, 1, 2]
+
+
+class Cursor(forms.Form, frozen=True, kw_only=True):
+    after: forms.Count = 0
+
+
+class Page(forms.Form, frozen=True, kw_only=True):
+    entries: Annotated[list[Entry], msgspec.Meta(max_length=PAGE)]
+    next: forms.Count | None
+
+
+class Swap(forms.Form, frozen=True, kw_only=True):
+    receipts: Annotated[Sequence[Signatures], msgspec.Meta(max_length=PAGE)] = ()
+    wanted: Annotated[Sequence[Name], msgspec.Meta(max_length=PAGE)] = ()
+
+
+class Difference(msgspec.Struct, frozen=True, kw_only=True):
+    """`ours` and `theirs` are statuses, or `absent`. `own_call` is the id to resolve here, if one is unknown."""
+
+    call: str
+    caller: str
+    tool: str
+    ours: str
+    theirs: str
+    note: str
+    own_call: str | None
+
+
+class Settlement(msgspec.Struct, frozen=True, kw_only=True):
+    """`balance` is what the peer owes us by our receipts, and `their_balance` the same by its own account.
+
+    `mended` counts the calls that agree only since receipts were swapped. `unknown` are those of which both sides
+    agree that nobody knows. `diverged` is what we caught of the peer, and `we_diverged` what it caught of us.
+    """
+
+    peer: str
+    agreed: int
+    mended: int
+    balance: int
+    their_balance: int
+    differences: tuple[Difference, ...]
+    unknown: tuple[Difference, ...]
+    diverged: str | None
+    we_diverged: str | None
+
+    @property
+    def ok(self) -> bool:
+        return not (self.differences or self.diverged or self.we_diverged)
+
+
+def witness_both_ways(home: Home, peer: pins.Peer | str) -> Line:
+    line = Line(home, peer)
+    for _ in range(2):
+        line.ask("witness", {}, forms.Form)
+    return line
+
+
+def crossings(view: View, peer: str, after: int = 0, limit: int = 2**62) -> list[tuple[int, Crossing]]:
+    sql = "SELECT position, document FROM peer_calls WHERE peer = ? AND position > ? ORDER BY position LIMIT ?"
+    rows = view.reader.query(sql, (peer, after, limit))
+    return [(position, msgspec.json.decode(document, type=Crossing)) for position, document in rows]
+
+
+def answer_page(home: Home, signer: Signer, peer: str, cursor: Cursor) -> Page:
+    """First issues the receipts that a crash, or a person's resolution, has left owing."""
+    rows = home.read(lambda view: crossings(view, peer, cursor.after, PAGE))
+    if owing := [it.call for _, it in rows if it.caller == peer and it.status != OK]:
+        home.commit(lambda commit: [receipts.issue(home, commit, signer, peer, call) for call in owing])
+
+    def page(view: View) -> Page:
+        rows = crossings(view, peer, cursor.after, PAGE)
+        return Page(entries=[_entry(home, view, it) for _, it in rows], next=rows[-1][0] if len(rows) == PAGE else None)
+
+    return home.read(page)
+
+
+def answer_swap(home: Home, signer: Signer, row: PeerRow, swap: Swap) -> Swap:
+    _take(home, signer, row, swap.receipts)
+    return Swap(receipts=_held(home, row.id, swap.wanted))
+
+
+def settle(home: Home, peer: pins.Peer | str) -> Settlement:
+    line, signer = witness_both_ways(home, peer), home.signer()
+    peer_id = line.row.id
+    ours, theirs = _accounts(home, signer, line)
+    apart = [name for name in ours.keys() | theirs.keys() if not _agree(ours.get(name), theirs.get(name))]
+    signed = sorted(name for name in apart if any(name in side and side[name].signatures for side in (ours, theirs)))
+    for start in range(0, len(signed), PAGE):
+        names = signed[start : start + PAGE]
+        given = _held(home, peer_id, names)
+        _take(home, signer, line.row, line.ask("receipts", Swap(receipts=given, wanted=names), Swap).receipts)
+        if countersigned := [each for each in _held(home, peer_id, names) if each not in given]:
+            line.ask("receipts", Swap(receipts=countersigned), Swap)
+    if signed:
+        ours, theirs = _accounts(home, signer, line)
+    agreed = {name for name in ours if _agree(ours[name], theirs.get(name))}
+    differing = sorted(
+        name for name in (ours.keys() | theirs.keys()) - agreed if _matters(ours.get(name), theirs.get(name))
+    )
+
+    def work(commit: Commit) -> Settlement:
+        def described(names: list[Name]) -> tuple[Difference, ...]:
+            return tuple(_difference(home, commit, peer_id, ours.get(name), theirs.get(name)) for name in names)
+
+        settlement = Settlement(
+            peer=peer_id,
+            agreed=len(agreed),
+            mended=len(agreed.intersection(apart)),
+            balance=_balance(ours, peer_id),
+            their_balance=_balance(theirs, peer_id),
+            differences=described(differing),
+            unknown=described(sorted(name for name in agreed if ours[name].status == UNKNOWN)),
+            diverged=line.row.diverged,
+            we_diverged=line.they_say,
+        )
+        counts = {"differences": len(settlement.differences), "unknown": len(settlement.unknown)}
+        home.write(commit, types.PEER_SETTLED, msgspec.structs.asdict(settlement) | counts)
+        return settlement
+
+    return home.commit(work)
+
+
+def _accounts(home: Home, signer: Signer, line: Line) -> tuple[dict[Name, Entry], dict[Name, Entry]]:
+    def own_pages() -> Iterator[Page]:
+        after: int | None = 0
+        while after is not None:
+            yield (page := answer_page(home, signer, line.row.id, Cursor(after=after)))
+            after = page.next
+
+    ours = {(each.caller, each.call): each for page in own_pages() for each in page.entries}
+    theirs: dict[Name, Entry] = {}
+    cursor = Cursor()
+    for _ in range((len(ours) + MOST_INVENTED) // PAGE + 1):
+        page = line.ask("ledger", cursor, Page)
+        theirs |= {(each.caller, each.call): each for each in page.entries}
+        if page.next is None:
+            return ours, theirs
+        cursor = Cursor(after=page.next)
+    raise forms.malformed("answer", f"it lists over {MOST_INVENTED} calls that this ledger lacks")
+
+
+def _take(home: Home, signer: Signer, row: PeerRow, given: Sequence[Signatures]) -> None:
+    """An unsound receipt is left out, so that it can't hold up the rest. Its call is then listed as differing."""
+    sound, own_keys = [], home.sound_keys()
+    for each in given:
+        with suppress(Blocked):
+            sound.append(Offered(each, row, home.system.id, own_keys))
+    if sound:
+        home.commit(lambda commit: [each.take(home, commit, signer) for each in sound])
+
+
+def _held(home: Home, peer: str, names: Sequence[Name]) -> list[Signatures]:
+    found = home.read(lambda view: [receipts.held(view, crossing(view.reader, peer, *name)) for name in names])
+    return [each for each in found if each]
+
+
+def _entry(home: Home, view: View, it: Crossing) -> Entry:
+    fields = {name: getattr(it, name) for name in ("caller", "call", "tool", "price")}
+    fields["status"] = it.status or receipts.own_status(home, view, it)
+    fields["signatures"] = bool(it.receipt) + it.countersigned
+    return Entry(**fields)
+
+
+def _agree(ours: Entry | None, theirs: Entry | None) -> bool:
+    return ours is not None and ours == theirs and ours.signatures == 2
+
+
+def _matters(*sides: Entry | None) -> bool:
+    """Not a call that is under way, nor one that both sides know to have been turned away at the border."""
+    entries = [each for each in sides if each]
+    if any(each.status == RUNNING for each in entries):
+        return False
+    return any(each.signatures or each.status not in ("", ERROR) for each in entries)
+
+
+def _balance(account: dict[Name, Entry], peer: str) -> int:
+    paid = (each for each in account.values() if each.status == OK and each.signatures)
+    return sum(each.price if each.caller == peer else -each.price for each in paid)
+
+
+def _difference(home: Home, view: View, peer: str, ours: Entry | None, theirs: Entry | None) -> Difference:
+    entry = ours or theirs
+    assert entry is not None
+    it = crossing(view.reader, peer, entry.caller, entry.call)
+    own = it and receipts.own_call(view, it)
+    open_here = own.id if it and own and receipts.own_status(home, view, it) == UNKNOWN else None
+    here, there = ((side.status if side else "") or "absent" for side in (ours, theirs))
+    if here == there == UNKNOWN and ours == theirs:
+        note = "Nobody knows whether it took effect. The provider can find out, and resolve it."
+    elif "absent" in (here, there):
+        note = "This ledger has no such call." if here == "absent" else "The peer's ledger has no such call."
+    elif here != there:
+        note = "The ledgers give it different outcomes."
+    elif ours and theirs and (ours.tool, ours.price) != (theirs.tool, theirs.price):
+        note = f"Here it is {ours.tool} for {ours.price}, and there {theirs.tool} for {theirs.price}."
+    else:
+        note = "It has no receipt that both have signed."
+    return Difference(
+        call=entry.call, caller=entry.caller, tool=entry.tool, ours=here, theirs=there, note=note, own_call=open_here
+    )

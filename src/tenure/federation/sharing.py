@@ -1,0 +1,129 @@
+"""Making a bundle: the policy is asked, and then the chosen records are proved."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from hashlib import sha256
+
+import msgspec
+
+import tenure
+from tenure.audit.proofs import prove_inclusion
+from tenure.audit.signing import Signed, sign
+from tenure.basics import times
+from tenure.basics.names import Scope, scope_text
+from tenure.errors import Conflict, Invalid, NotFound
+from tenure.federation import bundles, pins
+from tenure.federation.bundles import Bundle, Proven, Shared, Withdrawn
+from tenure.federation.home import Home, own_payloads
+from tenure.federation.witnessing import own_checkpoint
+from tenure.journal.view import View
+from tenure.ledger import types
+from tenure.memory.proposal import LEGACY
+from tenure.memory.timeline import CORRECTED, RETRACTED, Cut, Timeline
+from tenure.reading.finder import Finder, name_of
+from tenure.reading.records import records_of
+
+SESSION = "peers"
+
+
+def share(
+    home: Home, records: Iterable[tenure.Record | str], scope: Scope | None, to: pins.Peer | str | None, actor: str
+) -> Signed:
+    names = [name_of(each) for each in records]
+    if not 0 < len(names) <= bundles.MOST_RECORDS:
+        raise Invalid(f"A bundle holds 1 to {bundles.MOST_RECORDS} records, and this names {len(names)}.")
+    signer, rotations = home.signer(), home.rotations()
+    receiver = None if to is None else home.read(lambda view: pins.find(view, to)).id
+    scopes = None if scope is None else (scope_text(scope),)
+
+    def find(view: View) -> list[tenure.Record]:
+        finder = Finder(view, scopes)
+        timelines = {each.id: each for each in (finder.require(name, erased_too=True) for name in names)}
+        return records_of(view, list(timelines.values()))
+
+    chosen = home.read(find)
+    _ask_policy(home, chosen, receiver, actor)
+
+    def prove(view: View) -> Bundle:
+        parts = [_part(view, each) for each in chosen]
+        return Bundle(
+            version=1,
+            to=receiver,
+            rotations=rotations,
+            checkpoint=own_checkpoint(view, signer),
+            records=[each for each in parts if isinstance(each, Shared)],
+            retractions=[each for each in parts if isinstance(each, Withdrawn)],
+        )
+
+    bundle = home.read(prove)
+    if len(msgspec.json.encode(bundle)) > bundles.LARGEST:
+        raise Invalid(f"A bundle holds up to {bundles.LARGEST} bytes. Share these records in several.")
+    signed = sign(signer, msgspec.to_builtins(bundle), bundles.PURPOSE)
+    sent = {
+        "peer": receiver,
+        "bundle": bundle_id(signed),
+        "records": [each.record for each in bundle.records],
+        "retractions": [each.record for each in bundle.retractions],
+    }
+    home.life.write(types.PEER_BUNDLE_SHARED, sent, actor)
+    return signed
+
+
+def bundle_id(signed: Signed) -> str:
+    """The same in the sender's ledger and the receiver's."""
+    return sha256(signed.signature.encode()).hexdigest()[:32]
+
+
+def withdrawn_since(view: View, receiver: str | None) -> list[str]:
+    """The records that were shared with this peer, or with anyone who held the file, and are now withdrawn."""
+    shared = (each for each in own_payloads(view, types.PEER_BUNDLE_SHARED) if each["peer"] in (None, receiver))
+    ids = dict.fromkeys(record for each in shared for record in each["records"])
+    return [each.id for each in map(view.records.get, ids) if each and _withdrawal(each)]
+
+
+def _ask_policy(home: Home, chosen: list[tenure.Record], receiver: str | None, actor: str) -> None:
+    """One request for each scope, recorded there. An approval is of that list of records, for that peer."""
+    by_scope: dict[tuple[str, ...], list[str]] = {}
+    for record in chosen:
+        by_scope.setdefault(record.scope or (SESSION,), []).append(record.id)  # its own scope may be erased
+    for scope, ids in by_scope.items():
+        with home.run.session(SESSION, scope=scope, actor=actor) as session:
+            session.authorize("share", {"records": ids, "to": receiver}, parts=ids, peer=receiver or "")
+
+
+def _part(view: View, record: tenure.Record) -> Shared | Withdrawn:
+    timeline = view.records.get(record.id)
+    assert timeline is not None
+    if cut := _withdrawal(timeline):  # an envelope outlives an erasure, so this can still be passed on
+        return Withdrawn(record=record.id, ended=_proven(view, cut.position))
+    sql = "SELECT body FROM events WHERE position = ? AND body IS NOT NULL"
+    bodies = ((each, view.reader.query(sql, (each.proposed,))) for each in reversed(timeline.statements))
+    statement, body = next(((each, rows[0][0]) for each, rows in bodies if rows), (None, b""))
+    if statement is None or timeline.erased:
+        raise NotFound(f"The record {record.id} is erased, so it can't be shared.")
+    (now,) = records_of(view, [timeline])
+    if now != record:
+        raise Conflict(f"The record {record.id} changed while the policy was asked. Share it again.")
+    return Shared(
+        record=record.id,
+        body=bytes(body).decode(),
+        proposed=_proven(view, statement.proposed),
+        committed=_proven(view, statement.position),
+        status=record.status,  # type: ignore[arg-type]
+        stale=record.stale,
+        legacy=record.zone == LEGACY,
+        valid_from=record.valid_from,
+        valid_to=times.to_end_datetime(timeline.ends_at()),
+    )
+
+
+def _withdrawal(timeline: Timeline) -> Cut | None:
+    """The cut that says that we were wrong, where nothing of the record is left."""
+    wrong = [cut for cut in timeline.cuts if cut.kind in (RETRACTED, CORRECTED)]
+    return wrong[-1] if wrong and not timeline.standing() else None
+
+
+def _proven(view: View, position: int) -> Proven:
+    proof = prove_inclusion(view, position, None)
+    return Proven(envelope=bytes(proof.envelope).decode(), proof=list(proof.hashes))

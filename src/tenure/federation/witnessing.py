@@ -1,0 +1,90 @@
+"""Holding a peer to the history that it showed before."""
+
+from __future__ import annotations
+
+import logging
+
+from tenure.audit.proofs import prove_consistency
+from tenure.errors import Invalid
+from tenure.federation import forms
+from tenure.federation.home import Home
+from tenure.journal.view import Commit, View
+from tenure.ledger import merkle, types
+from tenure.ledger.notes import Checkpoint, Note, Signer, Verifier, origin_of
+from tenure.projections.peers import PeerRow
+from tenure.projections.tree import subtrees_of
+
+ROLLBACK = "rollback"
+FORK = "fork"
+
+
+class History(forms.Form, frozen=True, kw_only=True):
+    """A checkpoint, and the proof that it continues the one of size `since`, which the receiver holds."""
+
+    since: forms.Count
+    checkpoint: forms.NoteText
+    proof: forms.Hashes
+
+
+def own_checkpoint(view: View, signer: Signer) -> str:
+    root = merkle.root(subtrees_of(view.reader), view.position)
+    return Checkpoint.make(origin_of(view.state.system_id), view.position, root, signer).note
+
+
+def own_history(view: View, signer: Signer, since: int) -> History:
+    proof = prove_consistency(view, since, None).hashes if 0 < since <= view.position else ()
+    return History(since=since, checkpoint=own_checkpoint(view, signer), proof=list(proof))
+
+
+def held_size(row: PeerRow) -> int:
+    return Checkpoint.parse(row.checkpoint).size if row.checkpoint else 0
+
+
+def signed_checkpoint(text: str, key: str) -> Checkpoint:
+    verifier = Verifier.parse(key)
+    try:
+        checkpoint = Checkpoint.parse(text)
+        # One that only reads as a checkpoint could hold any other text, which would be kept for good.
+        exact = Checkpoint.make(verifier.name, checkpoint.size, checkpoint.root, None).note.removesuffix("unsigned\n")
+        note = Note.parse(text)
+        if checkpoint.size and note.text == exact and len(note.signatures) == 1 and note.is_signed_by([verifier]):
+            return checkpoint
+    except Invalid:
+        pass
+    raise forms.malformed("checkpoint", "it is not one that this system signed")
+
+
+def witness(home: Home, commit: Commit, row: PeerRow, history: History, shown: Checkpoint) -> str | None:
+    """Returns how the peer has diverged, if that is news."""
+    held = Checkpoint.parse(row.checkpoint) if row.checkpoint else None
+    # If another exchange has moved what we hold, this checkpoint may honestly be the older one.
+    if row.diverged or history.since != held_size(row):
+        return None
+    if held and not merkle.proves_consistency(
+        held.size, shown.size, history.proof, held.root, shown.root
+    ):  # law: FE-06
+        return diverge(home, commit, row, shown)
+    if held is None or shown.size > held.size:
+        home.write(commit, types.PEER_WITNESSED, {"peer": row.id, "checkpoint": shown.note})
+    return None
+
+
+def diverge(home: Home, commit: Commit, row: PeerRow, shown: Checkpoint) -> str:
+    """The event keeps both checkpoints, each under the peer's own signature."""
+    kind = ROLLBACK if shown.size < held_size(row) else FORK
+    payload = {"peer": row.id, "kind": kind, "held": row.checkpoint, "shown": shown.note}
+    home.write(commit, types.PEER_DIVERGED, payload)
+    return kind
+
+
+def alarm(name: str, kind: str) -> str:
+    sign = "is shorter than" if kind == ROLLBACK else "doesn't continue"
+    return (
+        f"The ledger of {name} {sign} the one that it showed before: a {kind}, as after a restore from a backup. "
+        f"Ask them why. `tenure peer accept {name}` takes their present history as the true one."
+    )
+
+
+def warn(name: str, kind: str | None) -> None:
+    if kind:
+        logging.getLogger("tenure").warning("%s", alarm(name, kind))

@@ -1,0 +1,197 @@
+"""The tables of peers: their pins, what was witnessed of them, and what their receipts add up to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from tenure.basics import times
+from tenure.capabilities.failures import BLOCKED, OK
+from tenure.ledger.envelope import Envelope
+from tenure.policy.question import PeerStanding
+from tenure.storage.interface import Reader, Tables
+
+# How a peer is named as a tool's provider, and as an actor.
+PROVIDER = "peer:"
+ACTOR = "system:"
+
+
+class PeerRow(msgspec.Struct, kw_only=True):
+    """A removed peer keeps its row, so that pinning it again wipes neither its debts nor its history."""
+
+    id: str
+    name: str = ""
+    address: str | None = None
+    keys: list[str] = []  # the last is the pinned one
+    removed: bool = False
+    pinned_at: int = 0
+    checkpoint: str | None = None
+    witnessed_at: int | None = None
+    diverged: str | None = None
+    outcomes: dict[str, int] = {}  # of our calls to it, by the receipt's status; "" for those without one
+    microseconds: int = 0  # waited, for those that ended well
+    served: int = 0
+    earned: int = 0
+    spent: int = 0
+    records: int = 0
+    retractions: int = 0
+
+    def standing(self) -> PeerStanding:
+        good = self.outcomes.get(OK, 0)
+        tried = sum(count for status, count in self.outcomes.items() if status not in ("", BLOCKED))
+        return PeerStanding(
+            id=self.id,
+            name=self.name,
+            calls=sum(self.outcomes.values()),
+            failures=tried - good,
+            unanswered=self.outcomes.get("", 0),
+            success=100 * good // tried if tried else -1,
+            latency_ms=self.microseconds // good // 1000 if good else -1,
+            served=self.served,
+            records=self.records,
+            retractions=self.retractions,
+            balance=self.earned - self.spent,
+            diverged=self.diverged is not None,
+        )
+
+
+class Crossing(msgspec.Struct, kw_only=True):
+    """One call across the border. All from `status` on is of its latest receipt, which is at position `receipt`."""
+
+    peer: str
+    caller: str
+    call: str
+    tool: str
+    price: int
+    local: str | None = None  # the caller's latest own call under this id
+    status: str = ""
+    revision: int = 0
+    countersigned: bool = False
+    microseconds: int = 0
+    receipt: int | None = None
+
+
+def peer_row(reader: Reader, system_id: str) -> PeerRow | None:
+    rows = reader.query("SELECT document FROM peers WHERE id = ?", (system_id,))
+    return msgspec.json.decode(rows[0][0], type=PeerRow) if rows else None
+
+
+def standing_of(reader: Reader, system_id: str) -> PeerStanding | None:
+    row = peer_row(reader, system_id)
+    return None if row is None else row.standing()
+
+
+def crossing(reader: Reader, peer: str, caller: str, call: str) -> Crossing | None:
+    rows = reader.query("SELECT document FROM peer_calls WHERE id = ?", (f"{peer} {caller} {call}",))
+    return msgspec.json.decode(rows[0][0], type=Crossing) if rows else None
+
+
+def pinned(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    if peer_row(tables, payload["peer"]) is None:
+        first = msgspec.json.encode(PeerRow(id=payload["peer"]))
+        tables.execute("INSERT INTO peers VALUES (?, ?, ?)", (payload["peer"], payload["name"], first))
+    with _changing(tables, payload) as row:
+        row.name, row.address, row.removed, row.pinned_at = payload["name"], payload["address"], False, envelope.ts
+        row.keys = [*(key for key in row.keys if key != payload["key"]), payload["key"]]
+
+
+def removed(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with _changing(tables, payload) as row:
+        row.removed = True
+
+
+def key_followed(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with _changing(tables, payload) as row:
+        row.keys += payload["keys"]
+
+
+def witnessed(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with _changing(tables, payload) as row:
+        row.checkpoint, row.witnessed_at = payload["checkpoint"], envelope.ts
+
+
+def diverged(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with _changing(tables, payload) as row:
+        row.diverged = payload["kind"]
+
+
+def history_accepted(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with _changing(tables, payload) as row:
+        row.checkpoint = row.witnessed_at = row.diverged = None
+
+
+def request_accepted(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    tables.execute("DELETE FROM peer_nonces WHERE expires < ?", (envelope.ts // times.SECOND,))
+    nonce = f"{payload['peer']} {payload['nonce']}"
+    tables.execute("INSERT INTO peer_nonces VALUES (?, ?)", (nonce, payload["expires"]))
+
+
+def refused(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    kind, day = f"{payload['peer'] or ''} {payload['cause']}", envelope.ts // times.DAY
+    rows = tables.query("SELECT recorded FROM peer_refusals WHERE id = ? AND day = ?", (kind, day))
+    tables.execute("DELETE FROM peer_refusals WHERE id = ?", (kind,))
+    tables.execute("INSERT INTO peer_refusals VALUES (?, ?, ?)", (kind, day, rows[0][0] + 1 if rows else 1))
+
+
+def call_opened(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with _crossing(tables, envelope, payload["peer"], payload) as it:
+        it.local = payload["local"]
+        if it.status != OK:
+            it.price = payload["price"]
+
+
+def receipt_kept(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    terms, countersigned = payload["provider"]["document"], payload["caller"]
+    with _crossing(tables, envelope, payload["peer"], terms) as it:
+        it.status, it.revision, it.price = terms["status"], terms["revision"], terms["price"]
+        it.countersigned, it.receipt = countersigned is not None, envelope.position
+        it.microseconds = countersigned["document"]["waited_microseconds"] if countersigned else 0
+
+
+def bundle_received(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    with _changing(tables, payload) as row:
+        copies = [(origin, payload["scope"], record) for origin, record in payload["filed"].items()]
+        for record_id, scope, record in [*copies, *((origin, 0, None) for origin in payload["retracted"])]:
+            origin = f"{row.id} {record_id}"
+            known = bool(tables.query("SELECT 1 FROM peer_records WHERE origin = ? LIMIT 1", (origin,)))
+            row.records += bool(scope) and not known
+            row.retractions += not scope and known
+            tables.execute("INSERT INTO peer_records VALUES (?, ?, ?, ?)", (f"{origin} {scope}", origin, scope, record))
+
+
+@contextmanager
+def _changing(tables: Tables, payload: Any) -> Iterator[PeerRow]:
+    row = peer_row(tables, payload["peer"])
+    if row is None:
+        raise LookupError(f"it names the peer {payload['peer']}, which no earlier event pinned")
+    yield row
+    tables.execute("UPDATE peers SET name = ?, document = ? WHERE id = ?", (row.name, msgspec.json.encode(row), row.id))
+
+
+@contextmanager
+def _crossing(tables: Tables, envelope: Envelope, peer: str, terms: Any) -> Iterator[Crossing]:
+    """What the call counted for is taken out of the peer's totals, and put back once it has changed."""
+    key, it = f"{peer} {terms['caller']} {terms['call']}", crossing(tables, peer, terms["caller"], terms["call"])
+    with _changing(tables, {"peer": peer}) as row:
+        if it is None:
+            it = Crossing(peer=peer, **{name: terms[name] for name in ("caller", "call", "tool", "price")})
+            tables.execute("INSERT INTO peer_calls VALUES (?, ?, ?, ?)", (key, peer, envelope.position, b""))
+        else:
+            _count(row, it, -1)
+        yield it
+        _count(row, it, 1)
+    tables.execute("UPDATE peer_calls SET document = ? WHERE id = ?", (msgspec.json.encode(it), key))
+
+
+def _count(row: PeerRow, it: Crossing, sign: int) -> None:
+    good = sign if it.status == OK else 0
+    if it.caller == row.id:
+        row.served += sign
+        row.earned += good * it.price
+    else:
+        row.outcomes[it.status] = row.outcomes.get(it.status, 0) + sign
+        row.spent += good * it.price
+        row.microseconds += good * it.microseconds
