@@ -20,6 +20,7 @@ class Result:
     detail: str
     at_least: float | None = None
     at_most: float | None = None
+    rounds: tuple[float, float] | None = None  # the lowest and the highest
 
     @property
     def met(self) -> bool:
@@ -29,8 +30,13 @@ class Result:
 
     def __str__(self) -> str:
         target = f"≥ {self.at_least:,g}" if self.at_least else f"≤ {self.at_most:,g}" if self.at_most else ""
-        figure = f"{self.figure:,.0f}" if self.figure >= 100 else f"{self.figure:.2f}"
-        return f"| {self.work} | {figure} | {target}{'' if self.met else ' (missed)'} | {self.detail} |"
+        target += "" if self.met else ", **missed**"
+        rounds = " to ".join(map(_number, self.rounds or ()))
+        return f"| {self.work} | {_number(self.figure)} | {rounds} | {target} | {self.detail} |"
+
+
+def _number(figure: float) -> str:
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3f}" if 0 < figure < 0.1 else f"{figure:.2f}"
 
 
 def seconds(work: Callable[[], object], times: int = 1) -> float:
@@ -56,7 +62,7 @@ def time_ratio(work: str, ours: Callable[[], float], theirs: Callable[[], float]
         work,
         mine,
         peer,
-        f"{statistics.median(mine) * 1e3:,.2f} ms against {statistics.median(peer) * 1e3:,.2f} ms",
+        " against ".join(f"{_number(statistics.median(side) * 1e3)} ms" for side in (mine, peer)),
         target,
     )
 
@@ -68,4 +74,4 @@ def _interleaved(ours: Callable[[], float], theirs: Callable[[], float]) -> tupl
 
 def _result(work: str, over: list[float], under: list[float], detail: str, target: dict[str, float]) -> Result:
     ratios = [a / b for a, b in zip(over, under, strict=True)]
-    return Result(work, statistics.median(ratios), f"{detail}; rounds {min(ratios):.2f} to {max(ratios):.2f}", **target)
+    return Result(work, statistics.median(ratios), detail, rounds=(min(ratios), max(ratios)), **target)
