@@ -79,8 +79,9 @@ def next_move(call):
 
 def reply(run: tenure.Run, user: str, text: str, *, model: str | None = None, crash: bool = False) -> str:
     session = TenureSession(run, "lunch", scope=("users", user))
-    config = RunConfig(model=model or ScriptedModel([ModelStep.respond(next_move)] * 4), tracing_disabled=True)
-    return Runner.run_sync(agent, text, session=session, context=Visit(session, crash), run_config=config).final_output
+    waiter = agent.clone(model=model or ScriptedModel([ModelStep.respond(next_move)] * 4))
+    config = RunConfig(tracing_disabled=True)
+    return Runner.run_sync(waiter, text, session=session, context=Visit(session, crash), run_config=config).final_output
 
 
 def main() -> None:

@@ -8,7 +8,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from agents import Agent, AgentHooks, ModelResponse, RunContextWrapper, TResponseInputItem
-from agents.models import get_default_model
 
 from tenure.integrations.openai_agents import _calls, _reruns
 from tenure.integrations.openai_agents._session import SessionSource, session_from
@@ -55,6 +54,7 @@ class Hooks(AgentHooks[Any]):
 
 
 def _model_name(agent: Agent[Any]) -> str:
-    model = agent.model or get_default_model()
+    """A hook can't see the run's config, so for an agent that names no model the default would be a guess."""
+    model = agent.model or "unspecified"
     name = getattr(model, "model", model)
     return name if isinstance(name, str) else type(model).__name__
