@@ -86,7 +86,7 @@ def test_removing_the_enforcement_fails_a_test(code, tmp_path, request):
         (copy / file).write_text(text.replace(old, new), encoding="utf-8")
     for path in () if code in WEAKENINGS else ENFORCED[code]:
         (copy / path.relative_to(SOURCE)).write_text(without(code, path.read_text(encoding="utf-8")), encoding="utf-8")
-    options = ["-x", "-q", "--tb=line", "-p", "no:cacheprovider", "-p", "no:xdist", "-p", "no:hypothesispytest"]
+    options = ["-x", "-q", "--tb=line", "-p", "no:cacheprovider"]
     done = subprocess.run(
         [
             sys.executable,
