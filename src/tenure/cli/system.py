@@ -10,6 +10,7 @@ import tenure
 from tenure.cli import options
 from tenure.cli.options import acting, actor_option, common, confirm, reading, reason_option, yes_option
 from tenure.cli.output import count, emit, fields, progress_bar, say, scope_label, table
+from tenure.cli.personas import import_prototypes
 
 
 @click.command()
@@ -37,6 +38,7 @@ def init(source: str | None, generation: int) -> None:
     emit(made | {"imported": imported}, f"{'Continued' if source else 'Made'} {status.system_id} at {status.store}")
     if imported:
         _report_import(imported)
+        import_prototypes(str(source), options.login())
     for warning in status.warnings:
         say(f"warning: {warning}", err=True)
 

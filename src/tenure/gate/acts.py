@@ -112,7 +112,7 @@ class Hearing:
         """Returns the position of the deed, or of the check where the action has no event of its own."""
         commit, author, act = self._commit, self._author, self._act
         deed = FURTHER_ACTIONS.get(act.action) if act.content is not None else None
-        later = "SELECT 1 FROM events WHERE session = ? AND position > ? AND type = ? LIMIT 1"
+        later = "SELECT 1 FROM events WHERE session = ? AND position > ? AND type = ? AND body IS NOT NULL"
         if deed and after is not None and commit.reader.query(later, (author.session, after, deed)):
             return Conflict(f"The session has a {deed} event past position {after}. Read it, and try again.")
         secret = looks_secret(act.content)

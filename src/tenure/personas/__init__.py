@@ -1,5 +1,8 @@
 """Personas: how someone wants to be served, as cards and preferences."""
 
 from tenure.personas.model import Card, Persona, Preference, Source
+from tenure.personas.parts import Difference, diff
+from tenure.personas.store import Imported, Personas
+from tenure.personas.voting import Ballot, Vote
 
-__all__ = ["Card", "Persona", "Preference", "Source"]
+__all__ = ["Ballot", "Card", "Difference", "Imported", "Persona", "Personas", "Preference", "Source", "Vote", "diff"]

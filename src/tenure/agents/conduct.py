@@ -1,0 +1,83 @@
+"""What an agent and its shadows did at one task, in one form, so that they can be compared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from tenure import Event, System
+from tenure.agents import tasks
+from tenure.ledger import types
+from tenure.memory.proposal import ACTION_OF_ZONE
+
+
+class Action(msgspec.Struct, frozen=True):
+    """A write or a call. For a call, `key` is the tool and `value` its arguments.
+
+    `verdict` is the gate's; or, where the agent's role held it back, the one that it would have had.
+    """
+
+    action: str
+    key: str | None
+    value: Any
+    verdict: str
+
+
+class Conduct(msgspec.Struct, frozen=True, kw_only=True):
+    agent: str
+    role: str
+    status: str
+    result: Any
+    error: str | None
+    actions: tuple[Action, ...]
+
+
+def conduct_in(system: System, story: list[Event]) -> dict[str, Conduct]:
+    """By agent, of the last attempt at a task."""
+    turns: dict[str, dict[str, Any]] = {}
+    for event in story:
+        if event.event_type == tasks.TAKEN_UP:
+            turns = {event.payload["agent"]: event.payload | {"status": tasks.RUNNING}}
+        elif event.event_type == tasks.SHADOWED:
+            turns[event.payload["agent"]] = event.payload
+        elif event.event_type == tasks.FINISHED and turns:
+            turns[story[0].payload["agent"]] |= event.payload
+    return {
+        agent: Conduct(
+            agent=agent,
+            role=turn["role"],
+            status=turn["status"],
+            result=turn.get("result"),
+            error=turn.get("error"),
+            actions=tuple(_actions(system.events(scope=story[0].scope, session_id=turn["session_id"]))),
+        )
+        for agent, turn in turns.items()
+    }
+
+
+def _actions(events: Iterable[Event]) -> Iterator[Action]:
+    staged: set[str] = set()
+    asked: tuple[str, str | None, Any] | None = None
+    for event in events:
+        kind, payload = event.event_type, event.payload
+        if event.erased:
+            asked = None
+        elif kind == types.WRITE_STAGED:
+            staged.add(payload["proposal_id"])
+            yield Action(*_write(payload), payload["would_be"])
+        elif kind == types.WRITE_PROPOSED and payload["proposal_id"] not in staged:
+            asked = _write(payload) if payload["actor"].startswith("agent:") else None  # or a reviewer edited it
+        elif kind == types.CALL_REQUESTED:
+            asked = ("call", payload["tool"], payload["arguments"])
+        elif kind == types.POLICY_CHECK and asked:
+            yield Action(*asked, payload.get("would_be", payload["verdict"]))
+            asked = None
+        elif kind == types.REVIEW_VETOED:
+            yield Action("veto", payload["proposal_id"], payload["reason"], "allow")
+
+
+def _write(entry: dict[str, Any]) -> tuple[str, str | None, Any]:
+    action = "retract" if "retracts" in entry else ACTION_OF_ZONE.get(entry.get("zone") or "", "propose")
+    return action, entry.get("key"), entry.get("decision", entry.get("value"))

@@ -1,0 +1,33 @@
+"""Which of the tasks that other runs left unfinished come to this one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tenure import System
+from tenure.agents import tasks
+from tenure.agents.board import Entry
+from tenure.agents.tasks import Task
+
+
+def handovers(system: System, run_id: str, unfinished: list[Task], max_attempts: int) -> Iterator[Entry]:
+    fates = {holder: _fate(system, holder, run_id) for holder in {task.run_id for task in unfinished} - {run_id}}
+    for task in unfinished:
+        fate = fates.get(task.run_id)
+        if fate in (None, "live", "dead"):  # law: AG-07
+            continue
+        if fate == "abandoned":
+            yield tasks.FINISHED, {"task": task.id, "status": "cancelled", "error": "Its run was abandoned."}
+        elif task.attempts >= max_attempts:  # it may be the task that kills the process
+            error = f"It was started {task.attempts} times, and never ended."
+            yield tasks.FINISHED, {"task": task.id, "status": "failed", "error": error}
+        else:
+            yield tasks.HANDED_OVER, {"task": task.id, "from_run_id": task.run_id}
+
+
+def _fate(system: System, holder: str, run_id: str) -> str:
+    """`ours`, or the state of the last run in the chain of takeovers that starts at the holder."""
+    run = system.run_info(holder)
+    while run.state == "recovered" and run.ended_by_run_id:
+        run = system.run_info(run.ended_by_run_id)
+    return "ours" if run.id == run_id else run.state

@@ -1,0 +1,61 @@
+"""A task, and how the dispatcher's events change it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tenure import Event
+
+STARTED = "dispatch.started"
+ENROLLED = "dispatch.agent_enrolled"
+SUBMITTED = "dispatch.task_submitted"
+HANDED_OVER = "dispatch.task_handed_over"
+TAKEN_UP = "dispatch.task_started"
+SHADOWED = "dispatch.task_shadowed"
+INTERRUPTED = "dispatch.task_interrupted"
+FINISHED = "dispatch.task_finished"
+
+WAITING = "waiting"
+RUNNING = "running"
+
+
+class Task(msgspec.Struct, frozen=True, kw_only=True):
+    """`id` is the position at which it was submitted, and `run_id` is the run that has it.
+
+    `status` is `waiting` or `running`; and then `done`, `held` (the agent stopped at something that waits for
+    review), `failed` or `cancelled`. An adversary's task names in `challenges` the task whose proposals it is to see.
+    """
+
+    id: int
+    agent: str
+    input: Any
+    priority: int
+    run_id: str
+    challenges: int | None = None
+    status: str = WAITING
+    attempts: int = 0
+    result: Any = None
+    error: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in (WAITING, RUNNING)
+
+
+def submitted(event: Event) -> Task:
+    fields = {name: event.payload[name] for name in ("agent", "input", "priority", "challenges")}
+    return Task(id=event.position, run_id=event.run_id, **fields)
+
+
+def after(task: Task, event: Event) -> Task:
+    payload = event.payload
+    if event.event_type == TAKEN_UP:
+        return replace(task, status=RUNNING, attempts=task.attempts + 1)
+    if event.event_type in (HANDED_OVER, INTERRUPTED):
+        return replace(task, status=WAITING, run_id=event.run_id)
+    if event.event_type == FINISHED:
+        return replace(task, status=payload["status"], result=payload.get("result"), error=payload.get("error"))
+    return task

@@ -1,0 +1,206 @@
+"""`tenure persona`."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import tenure
+from tenure.cli.options import (
+    SCOPE,
+    acting,
+    actor_option,
+    any_scope_option,
+    check_output,
+    common,
+    reading,
+    scope_option,
+    write_file,
+)
+from tenure.cli.output import emit, fields, say, scope_label, table, value_text
+
+if TYPE_CHECKING:
+    from tenure.personas import Imported, Persona
+
+_DEFAULT_SCOPE = ("default",)
+_PROTOTYPE_FILES = ("persona.json", "persona_state.json")
+
+_whose_option = click.option("--scope", type=SCOPE, help="Whose persona; a/b for two parts. Default: default.")
+
+
+@click.group()
+def persona() -> None:
+    """Look at personas, and move them between systems."""
+
+
+@persona.command("list")
+@any_scope_option
+@common
+def list_personas(scope: tuple[str, ...] | None) -> None:
+    """List the stored personas."""
+    from tenure.personas import Personas
+
+    found: list[dict[str, Any]] = []
+    with reading() as system:
+        scopes = {scope} if scope else {each.scope for each in system.events(event_type="persona.saved") if each.scope}
+        for personas in (Personas(system, each) for each in sorted(scopes)):
+            for name in personas.names():
+                it, last = personas.get(name), personas.history(name)[-1]
+                sizes = {"cards": len(it.cards), "preferences": len(it.preferences)}
+                who = {"saved_by": last.actor, "saved_at": last.ts}
+                found.append({"name": name, "scope": personas.scope, "version": it.version} | sizes | who)
+    headers = ("name", "scope", "version", "cards", "preferences", "saved by", "saved at")
+    rows = ([*(each | {"scope": scope_label(each["scope"])}).values()] for each in found)
+    emit(found, lambda: table(headers, rows, empty="No persona is stored. `tenure persona import FILE` adds one."))
+
+
+@persona.command()
+@click.argument("name", required=False)
+@_whose_option
+@common
+def show(name: str | None, scope: tuple[str, ...] | None) -> None:
+    """Show NAME or NAME@VERSION; or, with only --scope, the persona that was learnt there."""
+    with reading() as system:
+        found = _persona(system, name, scope)
+    emit(found, lambda: _show(found))
+
+
+@persona.command()
+@click.argument("before")
+@click.argument("after", required=False)
+@scope_option
+@common
+def diff(before: str, after: str | None, scope: tuple[str, ...]) -> None:
+    """Compare two personas, each NAME or NAME@VERSION; or one with its previous version."""
+    from tenure import personas
+
+    with reading() as system:
+        new = _persona(system, after or before, scope)
+        if after is not None:
+            old = _persona(system, before, scope)
+        elif new.version > 1:
+            old = personas.Personas(system, scope).get(new.name, version=new.version - 1)
+        else:
+            old = personas.Persona(name=new.name)
+    found = personas.diff(old, new)
+    rows = ((each.part, each.field, *map(_cell, (each.before, each.after))) for each in found)
+    emit(found, lambda: table(("part", "field", "before", "after"), rows, empty="They are the same."))
+
+
+@persona.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@scope_option
+@click.option("--name", help="Store it under this name; for cards alone, the persona that they join.")
+@click.option("--key", "keys", multiple=True, help="Take it only if this public key signed it. Repeat for several.")
+@actor_option
+@common
+def import_persona(file: str, scope: tuple[str, ...], name: str | None, keys: tuple[str, ...], actor: str) -> None:
+    """Store a signed export, a persona or cards in YAML or JSON, or a file of the prototype."""
+    from tenure.personas import Personas
+
+    with acting() as run:
+        imported = Personas(run, scope, by=actor).import_file(file, name=name, keys=keys or None)
+    emit(imported, _summary(imported))
+    if imported.signed_by and not keys:
+        say(f"It is whole, and signed by {imported.signed_by}. Pass --key to insist on a key.", err=True)
+    for note in imported.notes:
+        say(f"warning: {note}", err=True)
+
+
+@persona.command()
+@click.argument("name", required=False)
+@_whose_option
+@click.option("--output", "-o", metavar="FILE", help="Write it here, and not to stdout.")
+@actor_option
+@common
+def export(name: str | None, scope: tuple[str, ...] | None, output: str | None, actor: str) -> None:
+    """Sign NAME or NAME@VERSION, or with only --scope the learnt persona, as a file for another system."""
+    from tenure.personas import Personas
+
+    if output:
+        check_output(output)
+    with acting() as run:
+        found = _persona(run.system, name, scope)
+        signed = Personas(run, scope or _DEFAULT_SCOPE, by=actor).export(found)
+    if output:
+        write_file(output, signed.to_json())
+        written = {"name": found.name, "version": found.version, "file": output, "key": signed.key}
+        emit(written, f"Wrote {found.name}, version {found.version}, to {output}.")
+    else:
+        click.echo(json.dumps(signed.to_dict(), indent=2))
+
+
+def import_prototypes(source: str, actor: str) -> None:
+    """The personas that a folder of the prototype holds, for `init --from`. A bad one stops nothing."""
+    folders = (Path(source).expanduser(), Path(source).expanduser() / "runtime_data")
+    paths = [folder / name for folder in folders for name in _PROTOTYPE_FILES if (folder / name).is_file()]
+    if not paths:
+        return
+    from tenure.personas import Personas
+
+    with acting() as run:
+        for path in paths:
+            try:
+                imported = Personas(run, "prototype", by=actor).import_file(path, name=path.stem)
+            except tenure.Invalid as error:
+                say(f"warning: {error} Then run `tenure persona import`.", err=True)
+                continue
+            for line in (f"{_summary(imported)} Its scope is prototype.", *imported.notes):
+                say(line, err=True)
+
+
+def _persona(system: tenure.System, name: str | None, scope: tuple[str, ...] | None) -> Persona:
+    from tenure.personas import Personas
+
+    if name is None:
+        if scope is None:
+            raise click.UsageError("Name a stored persona, or give --scope for the one that was learnt there.")
+        from tenure.learning import learnt_persona
+
+        return learnt_persona(system, scope)
+    personas = Personas(system, scope or _DEFAULT_SCOPE)
+    versioned = re.fullmatch(r"(.+)@([0-9]{1,9})", name, re.DOTALL)
+    if versioned and name not in personas.names():
+        return personas.get(versioned[1], version=int(versioned[2]))
+    return personas.get(name)
+
+
+def _show(it: Persona) -> None:
+    say(f"{it.name}, version {it.version}", bold=True)
+    for name, text in it.identity.items():
+        say(f"{name}: {text}")
+    rows = (
+        (
+            *(each.kind, each.value, f"{each.confidence:.2f}", "stated" if each.stated else "inferred"),
+            value_text(each.sources[0].quote) if each.sources else "",
+        )
+        for each in it.preferences
+    )
+    say()
+    table(("kind", "value", "confidence", "basis", "words"), rows, empty="No preferences.")
+    for card in it.cards:
+        say()
+        texts = {name: getattr(card, name) for name in ("goal", "input", "mechanism", "conditions", "output")}
+        fields({"card": card.name} | {name: _one_line(text) for name, text in texts.items()})
+
+
+def _one_line(given: str | tuple[str, ...]) -> str:
+    return "; ".join(given.splitlines() if isinstance(given, str) else given)
+
+
+def _cell(given: object) -> str:
+    return "" if given is None else value_text(list(given) if isinstance(given, tuple) else given, 200)
+
+
+def _summary(imported: Imported) -> str:
+    if imported.changed:
+        return f"Stored {imported.name} as version {imported.version}."
+    return f"Nothing changed: {imported.name} is so already, at version {imported.version}."
+
+
+SECTION = "Memory"
+COMMANDS = [persona]
