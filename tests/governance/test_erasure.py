@@ -72,6 +72,20 @@ def test_no_stale_copy_is_left_in_pages_that_were_split_or_merged(system, store,
     assert read_in_a_child(store).count(b"MARK") == 0
 
 
+def test_a_kill_before_the_scrub_leaves_the_erasure_done_and_the_scrub_to_do(system, store, run):
+    run.session(scope="MARK").message("user", "MARK " * 3000)
+    eraser = """
+    from tenure.basics import crashpoints
+    crashpoints.arm("erase.after_commit", lambda: os._exit(0))
+    tenure.open(store).boot("eraser").erase("MARK", actor="human:reviewer", reason="They asked")
+    sys.exit("not killed")
+    """
+    finish(start(eraser, store))
+    assert system.scopes() == []
+    assert system.scrub() is None
+    assert b"MARK" not in everything_in(system, store)
+
+
 def test_an_erased_successor_leaves_the_old_fact_ended(system, run, s, clock):
     old = s.remember("diet", "vegan", provenance=QUOTE)
     clock.advance(days=1)
