@@ -135,6 +135,16 @@ class TestWritingPastTheGate:
             assert as_agent(run, lambda turn, kind=event_type: turn.session.record(kind, {}), role) == "invalid"
         assert system.memory("acme").list() == []
 
+    def test_by_an_experiment_that_closes_its_session_before_it_fails(self, system, run):
+        def commit_early(turn):
+            turn.session.observe("mine")
+            attempt(turn.session.close)
+            raise KeyError
+
+        team = Dispatcher(run, "acme")
+        team.submit(team.enrol(commit_early, role="experimental"))
+        assert (team.step().status, system.memory("acme").list()) == ("failed", [])
+
     def test_by_a_tool(self, system, run, agent):
         entry = {"schema_version": 3, "zone": "world_state", "key": "price", "value": 1, "provenance": dict(QUOTE)}
         run.register(lambda: entry, name="returns")
@@ -190,7 +200,7 @@ class TestCarryingStateUnannounced:
         run.shutdown()
         later = system.boot("agent")
         team = Dispatcher(later, "acme")
-        assert "No tool" in str(refused("invalid", later.session(scope="acme").call, "tool"))
+        refused("unknown_tool", later.session(scope="acme").call, "tool")
         refused("not_found", team.submit, "worker")
         assert (Personas(later, "acme").active(), team.strategy, team.run()) == ([], "in_order", [])
         (announced,) = system.events(run_id=later.id, event_type="dispatch.task_handed_over")

@@ -51,7 +51,11 @@ def test_no_policy_override_or_nested_session_frees_a_shadow(system, run):
     blocked = shadow.events(event_type="memory.write_blocked")[0].payload["proposal_id"]
     refused("PO-07", run.policies.override, blocked, actor=HUMAN, reason="Let it", expires="1d")
     shadow.close()
-    assert system.memory("acme").list() == []
+    run.register(lambda: 38, name="look", read_only=True)
+    run.policies.adopt(f'{ALLOW_ALL} @review("Ask first") {ALLOW_ALL}', actor=HUMAN)
+    refused("AG-01", in_role(run, "shadow").call, "look")
+    refused("AG-01", in_role(run, "shadow").authorize, "read_persona")
+    assert (system.memory("acme").list(), system.held()) == ([], [])
     refused("invalid", run.session, scope="acme", parent=shadow, role="temporary")
     refused("invalid", run.session, scope="acme", parent=shadow, actor=HUMAN)
     refused("invalid", run.session, scope="acme", actor="agent:a", role="owner")
@@ -77,12 +81,25 @@ def test_an_experiment_that_fails_leaves_only_a_trace(system, run):
         trial.state.put("step", 2)
         raise KeyError
     assert (system.memory("acme").list(), system.held(), system.state("acme").list()) == ([], [], [])
-    *staged, dropped = trial.events(event_type="memory.*")
+    *staged, dropped = trial.events(event_type=["memory.write_staged", "memory.stage_dropped"])
     assert [(each.payload["value"], each.payload["would_be"]) for each in staged] == [
         ("cheap", "allow"),
         (41, "review"),
     ]
     assert dropped.payload == {"proposal_ids": [each.payload["proposal_id"] for each in staged], "error": "KeyError"}
+    assert system.proposal(dropped.payload["proposal_ids"][1]).rule_hits == ("AG-02",)
+
+
+@only_sqlite
+def test_erasing_a_record_reaches_its_staged_and_shadowed_copies(system, run):
+    with pytest.raises(KeyError), in_role(run, "experimental") as failing:
+        failing.observe("12 Mill Lane", key="address")
+        raise KeyError
+    for role in ("shadow", "experimental"):
+        with in_role(run, role) as session:
+            record = session.observe("12 Mill Lane", key="address")
+    run.erase("acme", record=record, actor=HUMAN, reason="Asked")
+    assert "Mill Lane" not in repr(list(system.events()))
 
 
 @only_sqlite

@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from tenure.api.session import Session
+from tenure.api.turns import refuse_an_agent
 from tenure.api.working_state import Change
 from tenure.errors import Blocked, Invalid, RunEnded, TenureError
 from tenure.gate.enact import Write
@@ -42,6 +43,7 @@ class StagedSession(Session):
             self._end(error)
 
     def _end(self, failure: BaseException | None) -> None:
+        refuse_an_agent()  # or it could commit its stage, and then fail
         try:
             if self._stage.open and self._life.is_ours():
                 self._stage.end(failure)

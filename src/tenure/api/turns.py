@@ -28,6 +28,6 @@ def refuse_an_agent() -> None:
     actor = _agent.get()
     if actor is not None and running_call.get() is None:  # law: AG-04
         raise Blocked(
-            f"{actor} is taking its turn, and can't boot, shut down, approve or open sessions. Use turn.session.",
+            f"{actor} is taking its turn, and can't boot, shut down, approve, or open or end a session.",
             code="AG-04",
         )

@@ -157,7 +157,7 @@ class Admission:
             self._request.kept,
             self._peer,
         )
-        if author.role in RESTRAINTS and not descriptor.read_only:  # law: AG-01
+        if author.role in RESTRAINTS and (not descriptor.read_only or verdict.verdict == REVIEW):  # law: AG-01
             return restrained(author.role, verdict), None
         if verdict.verdict == DENY:
             return verdict, None

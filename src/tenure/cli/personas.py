@@ -63,7 +63,10 @@ def list_personas(scope: tuple[str, ...] | None) -> None:
 @_whose_option
 @common
 def show(name: str | None, scope: tuple[str, ...] | None) -> None:
-    """Show NAME or NAME@VERSION; or, with only --scope, the persona that was learnt there."""
+    """Show a stored or a learnt persona.
+
+    Give NAME or NAME@VERSION; or only --scope, for the one that was learnt there.
+    """
     with reading() as system:
         found = _persona(system, name, scope)
     emit(found, lambda: _show(found))
@@ -75,7 +78,10 @@ def show(name: str | None, scope: tuple[str, ...] | None) -> None:
 @scope_option
 @common
 def diff(before: str, after: str | None, scope: tuple[str, ...]) -> None:
-    """Compare two personas, each NAME or NAME@VERSION; or one with its previous version."""
+    """Compare two personas, or two versions of one.
+
+    Each is NAME or NAME@VERSION. One alone is compared with its previous version.
+    """
     from tenure import personas
 
     with reading() as system:
@@ -99,7 +105,10 @@ def diff(before: str, after: str | None, scope: tuple[str, ...]) -> None:
 @actor_option
 @common
 def import_persona(file: str, scope: tuple[str, ...], name: str | None, keys: tuple[str, ...], actor: str) -> None:
-    """Store a signed export, a persona or cards in YAML or JSON, or a file of the prototype."""
+    """Store a persona from a file.
+
+    FILE is a signed export, a persona or cards in YAML or JSON, or a persona of the prototype.
+    """
     from tenure.personas import Personas
 
     with acting() as run:
@@ -118,7 +127,10 @@ def import_persona(file: str, scope: tuple[str, ...], name: str | None, keys: tu
 @actor_option
 @common
 def export(name: str | None, scope: tuple[str, ...] | None, output: str | None, actor: str) -> None:
-    """Sign NAME or NAME@VERSION, or with only --scope the learnt persona, as a file for another system."""
+    """Write a persona as a signed file, for another system.
+
+    Give NAME or NAME@VERSION; or only --scope, for the one that was learnt there.
+    """
     from tenure.personas import Personas
 
     if output:
@@ -193,13 +205,15 @@ def _one_line(given: str | tuple[str, ...]) -> str:
 
 
 def _cell(given: object) -> str:
-    return "" if given is None else value_text(list(given) if isinstance(given, tuple) else given, 200)
+    if isinstance(given, dict):
+        return f"{given['confidence']:g}, {'stated' if given['stated'] else 'inferred'}"
+    return "" if given is None else _one_line(given) if isinstance(given, str | tuple) else str(given)
 
 
 def _summary(imported: Imported) -> str:
     if imported.changed:
         return f"Stored {imported.name} as version {imported.version}."
-    return f"Nothing changed: {imported.name} is so already, at version {imported.version}."
+    return f"Nothing changed: version {imported.version} of {imported.name} holds this already."
 
 
 SECTION = "Memory"

@@ -117,7 +117,7 @@ class Hearing:
             return Conflict(f"The session has a {deed} event past position {after}. Read it, and try again.")
         secret = looks_secret(act.content)
         verdict = ask_about(commit, bench, commit.state.generation.number, author, act, secret=secret, peer=self._peer)
-        if author.role in RESTRAINTS and act.action != "read_persona":  # law: AG-01
+        if author.role in RESTRAINTS and (act.action != "read_persona" or verdict.verdict == REVIEW):  # law: AG-01
             verdict = restrained(author.role, verdict)
         proposal_id, status = self._hold() if verdict.verdict == REVIEW else (None, None)
         if status == "approved":

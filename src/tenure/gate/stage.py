@@ -6,7 +6,7 @@ from tenure.errors import TenureError
 from tenure.gate.author import Author
 from tenure.gate.batch import Batch, _WriteStep
 from tenure.gate.enact import Outcome, Write, enact
-from tenure.gate.roles import SHADOW
+from tenure.gate.roles import EXPERIMENTAL, SHADOW, restrained
 from tenure.gate.ruling import Ruling
 from tenure.journal.view import Commit
 from tenure.ledger import types
@@ -45,10 +45,18 @@ class Stage(Batch):
 
     def _give_up(self, failure: BaseException) -> None:
         self.drop()
-        dropped = list(dict.fromkeys(step.write.proposal_id for step in self._steps if isinstance(step, _WriteStep)))
-        payload = {"proposal_ids": dropped, "error": type(failure).__name__}
+        staged = [step for step in self._steps if isinstance(step, _WriteStep)]
+
+        def refuse_all(commit: Commit, author: Author) -> None:
+            # Each is filed as refused, so that it can be looked up, and erasure and retention find its trace.
+            for step in staged:
+                ruling = Ruling(step.ruling.case, restrained(EXPERIMENTAL, step.ruling.verdict))
+                enact(commit, author, step.write, ruling)
+            payload = {"proposal_ids": [step.write.proposal_id for step in staged], "error": type(failure).__name__}
+            commit.write(author.envelope(types.STAGE_DROPPED), payload)
+
         if self._steps:
-            self._commit(lambda commit, by: commit.write(by.envelope(types.STAGE_DROPPED), payload))
+            self._commit(refuse_all)
 
 
 def _trace(commit: Commit, author: Author, write: Write, ruling: Ruling) -> None:

@@ -30,7 +30,7 @@ KINDS = {
     "events": "the application's own events",
     "state": "working state, such as a framework's checkpoints and store items",
     "observations": "observations",
-    "refusals": "proposals that were blocked, rejected or ended",
+    "refusals": "proposals that were blocked, rejected, vetoed or ended",
 }
 _TRANSCRIPT_TYPES = (types.MESSAGE, types.SPAN_STARTED, types.SPAN_ENDED, types.PROTOTYPE_LINE)
 
@@ -175,7 +175,7 @@ def _due(view: View, rule: RetentionRule, cutoff: int, scopes: _Reachable) -> Ta
     if rule.kind == "refusals":  # a proposal can be rejected long after it was made, so all are looked at
         sql = (
             "SELECT p.id, p.scope FROM proposals p JOIN events e ON e.position = p.position"
-            " WHERE p.position <= ? AND p.status IN ('blocked', 'rejected', 'ended') AND e.body IS NOT NULL"
+            " WHERE p.position <= ? AND p.status IN ('blocked', 'rejected', 'vetoed', 'ended') AND e.body IS NOT NULL"
         )
         target.proposals = {row[0] for row in view.reader.query(sql, (cutoff,)) if row[1] in scopes}
         return target
