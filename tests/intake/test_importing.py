@@ -142,3 +142,13 @@ def test_a_bad_user_spoils_only_their_entry(run):
     export = [MEMORY | {"user_id": "ann"}, MEMORY | {"user_id": "b\0"}]
     summary = import_file(run, saved(json.dumps(export)), scope="u", by_user=True)
     assert (summary.added, [each.where for each in summary.problems]) == (1, ["entry 2"])
+
+
+@only_sqlite
+def test_a_row_of_the_future_is_no_observation_until_its_day(run, s, clock):
+    file = saved("key,value,valid_from\nprice,38,2026-01-01\nprice,40,2026-07-01\n")
+    assert "starts in the future" in import_file(run, file, scope="acme").problems[0].cause
+    assert s.memory.get("price", zone="observation").value == 38
+    clock.set("2026-07-01")
+    assert import_file(run, file, scope="acme").added == 1
+    assert s.memory.get("price", zone="observation").value == 40

@@ -127,3 +127,9 @@ def test_a_row_that_looks_like_a_comment_is_not_dropped_in_silence():
     assert "quote" in read("key,value\n#1001,open\nb,2").warnings[0]
     parcel = read('key,value\n# a note, with a comma\n"#1001",open')
     assert ([each.key for each in parcel.items], parcel.warnings) == (["#1001"], [])
+
+
+def test_a_number_that_only_other_rows_settle_is_read_with_a_warning():
+    table = "key;value\npython;3.11\nprice;1,234\n"
+    assert "'1,234' was read as 1234" in read(table).warnings[0]
+    assert read(table, decimal="point").warnings == read(table, text=True).warnings == []

@@ -5,16 +5,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from tenure.basics.names import actor_kind
 from tenure.cli.options import JSON_OBJECT, acting, actor_option, common, reading, scope_option
 from tenure.cli.output import count, emit, progress_bar, say, scope_label
 
 if TYPE_CHECKING:
-    from tenure.intake import Summary
+    from tenure.intake import Parcel, Summary
 
 _PROBLEMS_SHOWN, _SCOPES_SHOWN = 50, 5
-_FORMATS = {"mcp": "an MCP memory file", "mem0": "a Mem0 export", "table": "a table"}
+_NOUNS = {"world_state": "fact", "observation": "observation", "sessions": "session"}
+_FORMATS = {"adk": "ADK's sessions", "mcp": "an MCP memory file", "mem0": "a Mem0 export", "table": "a table"}
 
 
 @click.command("import")
@@ -38,7 +40,7 @@ _FORMATS = {"mcp": "an MCP memory file", "mem0": "a Mem0 export", "table": "a ta
 @actor_option
 @common
 def import_command(file: str, dry_run: bool, zone: str, actor: str, **given: Any) -> None:
-    """Bring in an MCP memory file, a Mem0 export or a table."""
+    """Bring in an MCP memory file, a Mem0 export, ADK's sessions or a table."""
     from tenure import intake
 
     flags = {"type": given.pop("kind"), "source": given.pop("source"), "verified_by": given.pop("verified_by")}
@@ -50,7 +52,9 @@ def import_command(file: str, dry_run: bool, zone: str, actor: str, **given: Any
     options = {name: given.pop(name) for name in ("scope", "supersede", "by_user", "generation")}
     options["provenance"] = {"verified_by": actor_kind(actor)} | stated if stated else None
     parcel = intake.read_file(file, **given)
-    if dry_run:
+    if parcel.format == "adk":
+        summary = _import_sessions(parcel, dry_run, actor)
+    elif dry_run:
         with reading() as system:
             summary = intake.plan_import(system, parcel, **options)
     else:
@@ -61,12 +65,28 @@ def import_command(file: str, dry_run: bool, zone: str, actor: str, **given: Any
         click.get_current_context().exit(1)
 
 
+def _import_sessions(parcel: Parcel, dry_run: bool, actor: str) -> Summary:
+    source_of = click.get_current_context().get_parameter_source
+    if any(source_of(name) is ParameterSource.COMMANDLINE for name in ("scope", "zone", "by_user")):
+        raise click.UsageError(
+            "ADK's sessions go to the scope APP/USER as they are. Leave out --scope, --as and --by-user."
+        )
+    from tenure.integrations.adk import import_sessions
+
+    if dry_run:
+        with reading() as system:
+            return import_sessions(system, parcel)
+    with acting() as run, progress_bar("Importing") as progress:
+        return import_sessions(run, parcel, actor=actor, progress=progress)
+
+
 def _show(summary: Summary) -> None:
     scopes = ", ".join(map(scope_label, summary.scopes))
     where = count(len(summary.scopes), "scope") if len(summary.scopes) > _SCOPES_SHOWN else scopes
-    added = count(summary.added, "fact" if summary.zone == "world_state" else "observation")
+    added = count(summary.added, _NOUNS[summary.zone])
+    would = "Would add" if summary.format == "adk" else "Would propose"
     say(f"Read {count(summary.read, 'entry')} from {summary.file}, {_FORMATS[summary.format]}.")
-    say(f"{'Would propose' if summary.dry_run else 'Added'} {added}{f' to {where}' if where else ''}.")
+    say(f"{would if summary.dry_run else 'Added'} {added}{f' to {where}' if where else ''}.")
     rest = {
         "known already": summary.known,
         "left out as expired": summary.expired,

@@ -14,7 +14,7 @@ from tenure.basics import times
 from tenure.basics.files import PathLike
 from tenure.basics.names import Scope, brief, parse_scope, scope_text
 from tenure.errors import Blocked, Conflict, Invalid, NeedsReview
-from tenure.intake.formats import MEM0, TABLE, read_file
+from tenure.intake.formats import ADK, MEM0, TABLE, read_file
 from tenure.intake.parcel import Item, Parcel, Problem
 from tenure.ledger import values
 from tenure.memory.proposal import OBSERVATION, WORLD_STATE
@@ -27,7 +27,8 @@ _PER_COMMIT = 500
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """Each entry that was `read` is counted once: `added`, `known` already, `expired`, `held` or `refused`.
 
-    `unreadable` counts the lines that gave no entry. In a dry run, `added` is what would be put to the gate.
+    `unreadable` counts the lines that gave no entry. For ADK's files the `zone` is `sessions`, and each is an entry.
+    In a dry run, `added` is what would be put to the gate.
     """
 
     file: str
@@ -107,6 +108,8 @@ class _Delivery:
         generation: int = 3,
     ) -> None:
         parcel = self.parcel = file if isinstance(file, Parcel) else read_file(file)
+        if parcel.format == ADK:
+            raise Invalid(f"{parcel.name} holds ADK's sessions. Use tenure.integrations.adk.import_sessions.")
         self._provenance = None if provenance is None else _stated(provenance, parcel)
         if supersede and provenance is None:
             raise Invalid("Superseding is for facts: an observation always replaces the last of its key.")
@@ -136,7 +139,11 @@ class _Delivery:
             if each.zone == self._zone
         }
         for item in self.by_scope[scope]:
-            by_key[item.key].append(item)
+            if self._zone == OBSERVATION and self.parcel.format == TABLE and self._start(item) > self._now:
+                cause = f"It starts in the future ({item.start}), and an observation is current at once."
+                self._note("refused", item, f"{cause} Import it with --as facts, or again when it holds.")
+            else:
+                by_key[item.key].append(item)
         for key, items in by_key.items():
             history = [each for each in memory.history(key, zone=self._zone) if each.zone == self._zone]
             items = self._in_order(items)

@@ -14,7 +14,7 @@ from tenure.intake.parcel import Parcel, Problem
 
 Entries: TypeAlias = list[tuple[str, dict[str, Any]]]
 
-_LISTS = ("results", "memories", "entities", "relations")
+_LISTS = ("results", "memories", "entities", "relations", "sessions")
 _LIST_START = re.compile(rf'\A\s*\[|"(?:{"|".join(_LISTS)})"\s*:\s*\[')
 _BETWEEN = re.compile(r"[\s,]*")
 _UNDECODED = re.compile("[\udc80-\udcff]")

@@ -6,24 +6,25 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tenure.basics.files import MAX_DOCUMENT_CHARS, PathLike, open_text, without_comment_lines
 from tenure.basics.names import brief
 from tenure.errors import Invalid
-from tenure.intake import documents, products, spellings, tables
+from tenure.intake import adk, documents, products, spellings, tables
 from tenure.intake.parcel import Parcel
 from tenure.intake.tables import Habits
 
-MCP, MEM0, TABLE = FORMATS = ("mcp", "mem0", "table")
+ADK, MCP, MEM0, TABLE = FORMATS = ("adk", "mcp", "mem0", "table")
 
 _MEM0_DEFAULT_LIMIT = 20
 _WINDOWS_ENCODING = "cp1252"
+_SQLITE = b"SQLite format 3\0"
 _NOT_TEXT = {
     "PK\x03\x04": "a workbook or an archive. Save the sheet as CSV",
     "\udcd0\udccf\x11": "a workbook. Save the sheet as CSV",
-    "SQLite format 3": "a database. Export its entries as CSV or JSON",
     "\x1f\udc8b": "compressed. Unpack it first",
 }
 
@@ -50,6 +51,12 @@ def read_file(
         raise Invalid(f"Give the path of a file, not {brief(path)}.")
     habits = Habits(decimal=decimal, dates=dates, zone=spellings.zone_named(timezone), text=text)
     parcel = Parcel(name=Path(path).name, format=format or TABLE)
+    if _is_database(path):
+        if format not in (None, ADK):
+            raise Invalid(f"{path} is a database. Export its entries as CSV or JSON.", code="unknown_format")
+        parcel.format = ADK
+        adk.read_database(parcel, path, habits.zone)
+        return parcel
     content = _content(path)
     start = without_comment_lines(content).lstrip()
     if not start:
@@ -60,6 +67,14 @@ def read_file(
         tables.read_delimited(parcel, _decoded(parcel, path, content, encoding), habits)
     parcel.problems.sort(key=lambda each: (each.where.split()[0], int(each.where.split()[1])))
     return parcel
+
+
+def _is_database(path: PathLike) -> bool:
+    with suppress(OSError):  # reading it as text says what is wrong
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(len(_SQLITE)) == _SQLITE
+    return False
 
 
 def _content(path: PathLike) -> str:
@@ -91,8 +106,8 @@ def _read_json(parcel: Parcel, entries: documents.Entries, format: str | None, h
     votes = Counter(kind for _, entry in entries if (kind := _format_of(entry)))
     if format is None and entries and not votes:
         raise Invalid(
-            f"{parcel.name} is JSON, but not an MCP memory file, a Mem0 export, or objects with key and value. "
-            f"Its first entry has the fields {brief(list(entries[0][1]), 120)}.",
+            f"{parcel.name} is JSON, but not an MCP memory file, a Mem0 export, an ADK session, "
+            f"or objects with key and value. Its first entry has the fields {brief(list(entries[0][1]), 120)}.",
             code="unknown_format",
         )
     parcel.format = format or max(votes, key=votes.__getitem__, default=TABLE)
@@ -102,7 +117,9 @@ def _read_json(parcel: Parcel, entries: documents.Entries, format: str | None, h
         return
     for where, entry in entries:
         with parcel.reading(where):
-            if parcel.format == MCP:
+            if parcel.format == ADK:
+                adk.read_session(parcel, where, entry)
+            elif parcel.format == MCP:
                 products.read_graph_entry(parcel, where, entry)
             elif "relationship" in entry and "memory" not in entry:
                 products.read_mem0_relation(parcel, where, entry)
@@ -117,4 +134,4 @@ def _format_of(entry: Mapping[str, Any]) -> str | None:
         return MCP
     if {"key", "value"} <= set(map(tables.column_named, entry)):
         return TABLE
-    return MEM0 if "memory" in entry else None
+    return MEM0 if "memory" in entry else ADK if adk.is_session(entry) else None

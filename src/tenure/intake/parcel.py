@@ -40,10 +40,23 @@ class Item(msgspec.Struct, frozen=True, kw_only=True):
     details: dict[str, Any] = {}
 
 
+class Transcript(msgspec.Struct, frozen=True, kw_only=True):
+    """One of ADK's sessions. Each event is as the file has it, after where it stands. Times are epoch seconds."""
+
+    where: str
+    scope: tuple[str, str]
+    id: str
+    state: dict[str, Any]
+    events: list[tuple[str, Any]]
+    updated: float
+
+
 class Parcel(msgspec.Struct, kw_only=True):
     name: str
     format: str
     items: list[Item] = []
+    transcripts: list[Transcript] = []
+    shared_state: dict[tuple[str, ...], tuple[str, dict[str, Any]]] = {}  # of an ADK app or user: where, and what
     problems: list[Problem] = []
     warnings: list[str] = []
 

@@ -59,6 +59,10 @@ def number_in(cell: str, mark: str | None) -> int | float | None:
     return next(iter(readings.values()), None)
 
 
+def has_two_readings(cell: str) -> bool:
+    return len({_number(_with_plain_sign(cell), mark) for mark in DECIMAL_MARKS} - {None}) > 1
+
+
 def _with_plain_sign(cell: str) -> str:
     """Accounts write a negative amount as (12.50) or 12.50-."""
     narrow = cell.translate(_NARROW)

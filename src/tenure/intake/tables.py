@@ -61,9 +61,16 @@ def read_rows(parcel: Parcel, rows: Sequence[tuple[str, Mapping[str, Any]]], hab
     def cells(*columns: str) -> list[str]:
         return [cell for _, row in rows for name in columns if isinstance(cell := row.get(name), str)]
 
+    mark = habits.decimal or spellings.decimal_mark_of(cells("value", "confidence"))
+    is_inferred = mark and not (habits.decimal or habits.text or typed)
+    if is_inferred and (cell := next(filter(spellings.has_two_readings, cells("value")), None)):
+        parcel.warn(
+            f"{brief(cell)} was read as {spellings.number_in(cell, mark)}, since other rows have a decimal {mark}. "
+            "To settle it, give --decimal point or comma, or --text."
+        )
     habits = msgspec.structs.replace(
         habits,
-        decimal=habits.decimal or spellings.decimal_mark_of(cells("value", "confidence")),
+        decimal=mark,
         dates=habits.dates or spellings.date_order_of(cells("valid_from", "valid_to")),
     )
     for where, row in rows:

@@ -5,10 +5,18 @@ from tenure.integrations._shared import needs_extra
 with needs_extra("adk", "Tenure for Google ADK"):
     import google.adk  # noqa: F401
 
+from tenure.integrations.adk.importing import import_sessions
 from tenure.integrations.adk.memory import TenureMemoryService
 from tenure.integrations.adk.plugin import TenurePlugin
 from tenure.integrations.adk.sessions import TenureSessionService
 from tenure.integrations.adk.tools import memory_tools
 from tenure.integrations.adk.uris import register_services
 
-__all__ = ["TenureMemoryService", "TenurePlugin", "TenureSessionService", "memory_tools", "register_services"]
+__all__ = [
+    "TenureMemoryService",
+    "TenurePlugin",
+    "TenureSessionService",
+    "import_sessions",
+    "memory_tools",
+    "register_services",
+]

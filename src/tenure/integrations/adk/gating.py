@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from google.adk.tools.base_tool import BaseTool
@@ -94,7 +95,10 @@ def _with_effects(result: Any, context: ToolContext) -> Any:
     effects["state_delta"] = {key: each for key, each in effects["state_delta"].items() if not key.startswith("temp:")}
     effects = {name: each for name, each in effects.items() if each}
     imitates = isinstance(result, dict) and _ACTIONS in result
-    return plain({_RESULT: result, _ACTIONS: effects} if effects or imitates else result)
+    outcome = {_RESULT: result, _ACTIONS: effects} if effects or imitates else result
+    with suppress(RecursionError, ValueError):  # the tool has acted, so even a result that holds itself is recorded
+        return plain(outcome)
+    return outcome
 
 
 def _replay(recorded: Any, context: ToolContext) -> Any:

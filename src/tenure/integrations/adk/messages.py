@@ -13,7 +13,8 @@ from enum import Enum
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from google.adk.events import Event
+from google.adk.events import Event, EventActions
+from google.adk.events.event import NodeInfo
 from google.adk.sessions import State
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
@@ -25,6 +26,7 @@ from tenure.integrations.adk.assembly import USUAL_FIELDS, text_event
 _RESTORED = "__adk_internal_restored_event"
 _KEPT_AS_IT_IS = frozenset({str, int, float, bool, type(None), bytes, Decimal, UUID})
 _ADK_ROLES = {"user": "user", "assistant": "model", "tool": "user"}
+_BLANKS = {"actions": vars(EventActions()), "node_info": vars(NodeInfo())}
 
 
 class Message(NamedTuple):
@@ -43,8 +45,8 @@ def message_of(event: Event, *, relayed: bool) -> Message:
     actions = rest.get("actions", {})
     if delta := actions.get("state_delta"):
         actions["state_delta"] = {key: each for key, each in delta.items() if not key.startswith(State.TEMP_PREFIX)}
-    for name, empty in (("actions", {}), ("node_info", "")):
-        if filled := {field: each for field, each in rest.pop(name, {}).items() if each != empty}:
+    for name, blank in _BLANKS.items():
+        if filled := {field: each for field, each in rest.pop(name, {}).items() if each != blank.get(field)}:
             rest[name] = filled
     role = _role_of(event)
     content = _take_content(rest, role)

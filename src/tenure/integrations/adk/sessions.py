@@ -59,7 +59,9 @@ class TenureSessionService(BaseSessionService):
             await asyncio.to_thread(Shelf(self.run, app_name, user_id, session_id.strip()).delete)
 
     async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
-        return await asyncio.to_thread(user_state, self.run, app_name, user_id) if app_name and user_id else {}
+        if not (app_name and user_id):
+            return {}
+        return await asyncio.to_thread(lambda: user_state(self.run.system, app_name, user_id))
 
     async def append_event(self, session: Session, event: Event) -> Event:
         await self._store(session, [event])
@@ -152,7 +154,7 @@ def _load(shelf: Shelf, config: GetSessionConfig) -> Session | None:
         id=shelf.id,
         app_name=shelf.app_name,
         user_id=shelf.user_id,
-        state=state | shared_state(shelf.run, shelf.app_name, shelf.user_id),
+        state=state | shared_state(shelf.system, shelf.app_name, shelf.user_id),
         last_update_time=updated,
     )
     session.events.extend([messages.event_of(payload) for at, payload in reversed(stored) if at > head.position])
@@ -186,7 +188,7 @@ def _append(shelf: Shelf, known: Session, said: Sequence[messages.Message], delt
 
 def _checked_present(shelf: Shelf, known: Session, seen: int | None) -> int:
     """A position up to which the object lacks no event. One that was rebuilt from JSON is judged by its time."""
-    present = shelf.run.system.payloads(last=1)[0][0]
+    present = shelf.system.payloads(last=1)[0][0]
     if (head := shelf.head()) is None:
         raise SessionNotFoundError(f"Session {shelf.id} not found.")
     position, updated = _revision(head, next(shelf.newest(1), None))

@@ -4,7 +4,7 @@
 |---|---|---|
 | app, user | `adk/session/ID/` | That the session exists, and since when. Messages before this item are hidden. |
 | app, user | `adk/session/ID/state/KEY` | Its state |
-| app, user | `adk/session/ID/owed` | A change of `app:` state that is on its way to the app's scope |
+| app, user | `adk/session/ID/owed/KEY` | A change of `app:` state that is on its way to the app's scope |
 | app, user | `adk/user/KEY` | `user:` state |
 | app | `adk/app/KEY` | `app:` state |
 """
@@ -22,15 +22,17 @@ from google.adk.sessions import State
 import tenure
 from tenure.integrations._shared import Conversation
 from tenure.integrations.adk import messages
+from tenure.integrations.adk.presence import checked_run
 from tenure.ledger import types
 
 ACTOR = "runtime:adk"
 DELETED = "adk.session_deleted"
 
 _SESSIONS, _USER, _APP = "adk/session/", "adk/user/", "adk/app/"
-_STATE, _OWED = "state/", "owed"
-_APP_SESSION = "adk-app-state"
+_STATE, _OWED = "state/", "owed/"
+_SHARED_SESSION = "adk-state"
 
+Source: TypeAlias = tenure.Run | tenure.System
 Stored: TypeAlias = tuple[int, dict[str, Any]]  # a message's position and payload
 
 
@@ -40,35 +42,40 @@ class Head(NamedTuple):
 
 
 class Shelf:
-    """Reading it opens no session, and so writes nothing."""
+    """Reading it opens no session, and needs only a system. Writing needs a run."""
 
-    def __init__(self, run: tenure.Run, app_name: str, user_id: str, session_id: str) -> None:
-        self.run, self.app_name, self.user_id, self.id = run, app_name, user_id, session_id
+    def __init__(self, source: Source, app_name: str, user_id: str, session_id: str, *, actor: str = ACTOR) -> None:
+        self._source, self._actor = source, actor
+        self.app_name, self.user_id, self.id = app_name, user_id, session_id
         self.scope = (app_name, user_id)
         self._key = f"{_SESSIONS}{quote(session_id, safe='', errors='surrogatepass')}/"
 
     @cached_property
+    def system(self) -> tenure.System:
+        return _system_of(self._source)
+
+    @cached_property
     def conversation(self) -> Conversation:
-        return Conversation(self.run, self.id, scope=self.scope, actor=ACTOR)
+        return Conversation(checked_run(self._source), self.id, scope=self.scope, actor=self._actor)
 
     def marker(self, position: int) -> str:
         """For a session object to carry: how far it has read, and in which session of which system."""
-        return f"{position} {self.run.system.id} {self.scope!r} {self.id}"
+        return f"{position} {self.system.id} {self.scope!r} {self.id}"
 
     def position_in(self, marker: str | None) -> int | None:
         digits = (marker or "").partition(" ")[0]
         return int(digits) if digits.isdecimal() and marker == self.marker(int(digits)) else None
 
     def head(self) -> Head | None:
-        item = self.run.system.state(self.scope).get(self._key)
+        item = self.system.state(self.scope).get(self._key)
         return None if item is None else Head(item.position, item.value)
 
     def head_and_state(self) -> tuple[Head | None, dict[str, Any]]:
         """The state is the session's own. If a crash cut a change of `app:` state short, this finishes it."""
-        items = {each.key[len(self._key) :]: each for each in self.run.system.state(self.scope).list(self._key)}
+        items = {each.key[len(self._key) :]: each for each in self.system.state(self.scope).list(self._key)}
         if "" not in items:
             return None, {}
-        if _OWED in items:
+        if any(key.startswith(_OWED) for key in items):
             self.pay_app_state()
         head = Head(items[""].position, items[""].value)
         return head, {
@@ -77,12 +84,12 @@ class Shelf:
             if key.startswith(_STATE) and each.position > head.position
         }
 
-    def newest(self, page: int | None, after: int = 0) -> Iterator[Stored]:
+    def newest(self, page: int | None) -> Iterator[Stored]:
         """Its events, newest first, read `page` at a time or all at once. Those of a deleted forerunner follow."""
         before = None
         while True:
-            found = self.run.system.payloads(
-                after, before=before, last=page, scope=self.scope, session_id=self.id, event_type=types.MESSAGE
+            found = self.system.payloads(
+                before=before, last=page, scope=self.scope, session_id=self.id, event_type=types.MESSAGE
             )
             yield from ((position, payload) for position, _, payload in reversed(found) if messages.is_event(payload))
             if page is None or len(found) < page:
@@ -90,7 +97,7 @@ class Shelf:
             before, page = found[0][0], page * 4
 
     def was_deleted(self) -> bool:
-        return bool(self.run.system.payloads(last=1, scope=self.scope, session_id=self.id, event_type=DELETED))
+        return bool(self.system.payloads(last=1, scope=self.scope, session_id=self.id, event_type=DELETED))
 
     def create(self, session: tenure.Session, created: float) -> None:
         """It is a `Conflict` if the session exists."""
@@ -98,39 +105,33 @@ class Shelf:
 
     def put_state(self, session: tenure.Session, delta: Mapping[str, Any]) -> bool:
         """Call it within a batch. If it returns true, call `pay_app_state` after the batch."""
-        owed = {}
         for key, value in delta.items():
             if key.startswith(State.APP_PREFIX):
-                owed[key.removeprefix(State.APP_PREFIX)] = messages.plain(value)
+                session.state.put(self._key + _OWED + key.removeprefix(State.APP_PREFIX), messages.plain(value))
             elif key.startswith(State.USER_PREFIX):
                 session.state.put(_USER + key.removeprefix(State.USER_PREFIX), messages.plain(value))
             elif not key.startswith(State.TEMP_PREFIX):
                 session.state.put(self._key + _STATE + key, messages.plain(value))
-        if owed:
-            for key in owed:  # a key that can't be stored is refused now, with the rest
-                self.run.system.state((self.app_name,)).get(_APP + key)
-            session.state.put(self._key + _OWED, owed)
-        return bool(owed)
+        return any(key.startswith(State.APP_PREFIX) for key in delta)
 
     def pay_app_state(self) -> None:
         """A batch can't span two scopes, so the change is noted with its event, and then made."""
-        owed = self.run.system.state(self.scope).get(self._key + _OWED)
-        if owed is None:
-            return
+        owed = self.system.state(self.scope).list(self._key + _OWED)
 
         def pay(session: tenure.Session) -> None:
             with session.batch():
-                for key, value in owed.value.items():
-                    standing = session.state.get(_APP + key)
-                    if standing is None or standing.position < owed.position:
-                        session.state.put(_APP + key, value)
+                for each in owed:
+                    key = _APP + each.key.removeprefix(self._key + _OWED)
+                    if (standing := session.state.get(key)) is None or standing.position < each.position:
+                        session.state.put(key, each.value)
 
         def settle(session: tenure.Session) -> None:
             with suppress(tenure.Conflict), session.batch():  # a later change may be owed by now
-                session.state.put(owed.key, {}, if_position=owed.position)
-                session.state.delete(owed.key)
+                for each in owed:
+                    session.state.put(each.key, None, if_position=each.position)
+                    session.state.delete(each.key)
 
-        Conversation(self.run, _APP_SESSION, scope=(self.app_name,), actor=ACTOR).write(pay)
+        Conversation(self.conversation.run, _SHARED_SESSION, scope=(self.app_name,), actor=ACTOR).write(pay)
         self.conversation.write(settle)
 
     def delete(self) -> None:
@@ -149,11 +150,30 @@ def shelves(run: tenure.Run, app_name: str, user_id: str) -> list[Shelf]:
     return [Shelf(run, app_name, user_id, unquote(key[:-1])) for key in keys if key.find("/") == len(key) - 1]
 
 
-def user_state(run: tenure.Run, app_name: str, user_id: str) -> dict[str, Any]:
-    return {each.key.removeprefix(_USER): each.value for each in run.system.state((app_name, user_id)).list(_USER)}
+def user_state(system: tenure.System, app_name: str, user_id: str) -> dict[str, Any]:
+    return {each.key.removeprefix(_USER): each.value for each in system.state((app_name, user_id)).list(_USER)}
 
 
-def shared_state(run: tenure.Run, app_name: str, user_id: str) -> dict[str, Any]:
+def shared_state(system: tenure.System, app_name: str, user_id: str) -> dict[str, Any]:
     """The `app:` and `user:` state, with those prefixes."""
-    state = {State.APP_PREFIX + each.key[len(_APP) :]: each.value for each in run.system.state((app_name,)).list(_APP)}
-    return state | {State.USER_PREFIX + key: value for key, value in user_state(run, app_name, user_id).items()}
+    state = {State.APP_PREFIX + each.key[len(_APP) :]: each.value for each in system.state((app_name,)).list(_APP)}
+    return state | {State.USER_PREFIX + key: value for key, value in user_state(system, app_name, user_id).items()}
+
+
+def adopt_shared_state(source: Source, scope: tuple[str, ...], state: Mapping[str, Any], actor: str) -> bool:
+    """Adds the keys that an app or a user lacks, if `source` is a run. Says whether another has a different value."""
+    prefix = _APP if len(scope) == 1 else _USER
+    standing = {each.key[len(prefix) :]: each.value for each in _system_of(source).state(scope).list(prefix)}
+
+    def adopt(session: tenure.Session) -> None:
+        with session.batch():
+            for key in state.keys() - standing.keys():
+                session.state.put(prefix + key, state[key])
+
+    if isinstance(source, tenure.Run) and state.keys() - standing.keys():
+        Conversation(source, _SHARED_SESSION, scope=scope, actor=actor).write(adopt)
+    return any(standing.get(key, value) != value for key, value in state.items())
+
+
+def _system_of(source: Source) -> tenure.System:
+    return source if isinstance(source, tenure.System) else source.system
