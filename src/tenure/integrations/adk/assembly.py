@@ -28,7 +28,8 @@ def text_event(role: str, text: str, head: dict[str, Any], usual: dict[str, Any]
 
 @cache
 def _validator(field: str) -> Callable[[Any], Any]:
-    return TypeAdapter(Event.model_fields[field].annotation).validate_python
+    annotation: Any = Event.model_fields[field].annotation
+    return TypeAdapter(annotation).validate_python
 
 
 def _assembler(model: type[M], **makers: Callable[[], Any]) -> Callable[[dict[str, Any]], M]:
