@@ -28,6 +28,8 @@ APP = "tenure-server"
 )
 @click.option("--generation", type=click.IntRange(1, 2**31), default=3, help="The generation written: 3.")
 @click.option("--embedder", metavar="local|FOLDER", help="Search by meaning too, with this model.")
+@click.option("--prices", metavar="FILE", envvar="TENURE_PRICES", help="A price table. Default: $TENURE_PRICES.")
+@click.option("--thresholds", metavar="FILE", envvar="TENURE_THRESHOLDS", help="Default: $TENURE_THRESHOLDS.")
 @common
 def serve(
     host: str,
@@ -40,6 +42,8 @@ def serve(
     max_body: int,
     generation: int,
     embedder: str | None,
+    prices: str | None,
+    thresholds: str | None,
 ) -> None:
     """Serve the console, the HTTP API and MCP."""
     from tenure import web  # first, as it names the extra that is missing
@@ -56,7 +60,14 @@ def serve(
     ):
         system_id, loopback = run.system.id, guard.is_loopback(listener.getsockname()[0])
         app = web.create_app(
-            run, loopback=loopback, origins=origins, max_body=max_body, rate=rate, verify=not no_verify
+            run,
+            loopback=loopback,
+            origins=origins,
+            max_body=max_body,
+            rate=rate,
+            verify=not no_verify,
+            prices=prices,
+            thresholds=thresholds,
         )
         url = (
             http.url_of(listener).removesuffix(http.PATH).replace("//0.0.0.0:", "//127.0.0.1:").replace("[::]", "[::1]")

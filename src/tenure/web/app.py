@@ -11,9 +11,10 @@ from fastapi import FastAPI
 
 import tenure
 from tenure.mcp.guard import SiteGuard, checked_origin
+from tenure.observability.settings import Source
 from tenure.web import console, mcp_endpoint, problems
 from tenure.web.entrance import DEFAULT_MAX_BODY, DEFAULT_RATE, Entrance, ProtectiveHeaders
-from tenure.web.routes import history, memory, review, system, tokens, writes
+from tenure.web.routes import history, memory, metrics, review, system, tokens, writes
 from tenure.web.services import Services
 
 _DESCRIPTION = """\
@@ -35,15 +36,18 @@ def create_app(
     max_body: int = DEFAULT_MAX_BODY,
     rate: int = DEFAULT_RATE,
     verify: bool = True,
+    prices: Source | None = None,
+    thresholds: Source | None = None,
 ) -> FastAPI:
     """An ASGI app that writes in `run`. Its host must run its lifespan.
 
     With `loopback` it answers only to this machine's names and those of `origins`, the other sites that may call it.
     `max_body` is in bytes, and `rate` in requests a minute for each token. `verify` checks the store once it starts.
+    `prices` and `thresholds` are those of the metrics.
     """
     if any(type(each) is not int or each < 1 for each in (max_body, rate)):
         raise tenure.Invalid("max_body and rate are whole numbers, 1 or more.")
-    services = Services(run)
+    services = Services(run, prices, thresholds)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -65,7 +69,7 @@ def create_app(
         telemetry=_NO_TELEMETRY,
     )
     app.state.services = services
-    for module in (system, history, memory, writes, review, tokens, mcp_endpoint, console):
+    for module in (system, metrics, history, memory, writes, review, tokens, mcp_endpoint, console):
         app.include_router(module.router)
     problems.install(app)
     # The last one added is the first to see a request.

@@ -13,6 +13,8 @@ from fastapi import Depends, Request
 import tenure
 from tenure.basics.names import Scope
 from tenure.governance.tokens import Token
+from tenure.observability import Metrics
+from tenure.observability.settings import Source
 from tenure.web.background import Pace, Stopped
 from tenure.web.handles import Handles
 from tenure.web.keyring import Keyring
@@ -20,14 +22,17 @@ from tenure.web.verification import Verifier
 
 log = logging.getLogger("tenure.web")
 
+_COUNTED_AT_A_TIME = 1000
+
 
 class Services:
-    def __init__(self, run: tenure.Run) -> None:
+    def __init__(self, run: tenure.Run, prices: Source | None, thresholds: Source | None) -> None:
         self.run = run
         self.pace = Pace()
         self.keyring = Keyring(run)
         self.handles = Handles()
         self.verifier = Verifier(run, self.pace)
+        self.metrics = Metrics(run.system, prices=prices, thresholds=thresholds)
         self._threads: list[threading.Thread] = []
 
     @property
@@ -47,6 +52,7 @@ class Services:
         if verify:
             self.verifier.ask()
         self._every(0.5, self.verifier.step)
+        self._every(1, self._count)
         self._every(10, self.handles.close_idle)
 
     def stop(self) -> None:
@@ -54,6 +60,10 @@ class Services:
         for thread in self._threads:
             thread.join(2)  # the database's own check of its files can't be interrupted
         self.handles.close_idle(seconds=0)
+
+    def _count(self) -> None:
+        while not self.metrics.refresh(_COUNTED_AT_A_TIME):
+            self.pace.give_way()
 
     def _every(self, seconds: float, step: Callable[[], object]) -> None:
         def repeat() -> None:
