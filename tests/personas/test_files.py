@@ -92,17 +92,17 @@ def test_the_prototypes_three_shapes():
     }
     assert [each[:2] for each in preferences_of(profile.persona)] == [
         ("style", "concise"),
-        ("interest", "茶"),
         ("dislike", "jargon"),
+        ("interest", "茶"),
     ]
     assert preferences_of(state.persona) == [
-        ("interest", "chess", 0.7, False),
+        ("style", "warm", 0.5, False),
         ("format", "table", 0.9, False),
-        ("style", "warm", 1, False),
+        ("interest", "chess", 0.7, False),
     ]
     assert (state.persona.name, state.persona.identity) == ("u1", {"country": "SG"})
     assert card.persona.identity == {"name": "Mei", "traits": "curious, exact", "pace": "slow"}
-    assert [each.value for each in card.persona.preferences] == ["chess", "Use tables", "tone: calm"]
+    assert [each.value for each in card.persona.preferences] == ["Use tables", "tone: calm", "chess"]
     assert [each.mechanism for each in card.persona.cards] == ["Ask first\nNever guess", "min_sessions: 3"]
     assert (profile.notes, "sources" in state.notes[0], "mood" in card.notes[0]) == ((), True, True)
 

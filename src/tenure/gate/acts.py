@@ -159,12 +159,17 @@ class Hearing:
 
     def _record(self, verdict: Verdict, proposal_id: str | None, *, secret: bool) -> int:
         act = self._act
-        request = {"action": act.action, "actor": self._author.actor, "context": act.context, "parts": list(act.parts)}
+        request: dict[str, Any] = {
+            "action": act.action,
+            "actor": self._author.actor,
+            "context": act.context,
+            "parts": list(act.parts),
+        }
         if secret:
             request["secret"] = True
         if verdict.verdict == REVIEW or (verdict.verdict == DENY and not secret):  # else the deed holds it
             request["content"] = act.content
-        check = {
+        check: dict[str, Any] = {
             "action": act.action,
             "verdict": verdict.verdict,
             "policy_version": verdict.policy_version,

@@ -45,14 +45,15 @@ class Stage(Batch):
 
     def _give_up(self, failure: BaseException) -> None:
         self.drop()
-        staged = [step for step in self._steps if isinstance(step, _WriteStep)]
+        # By id, as the write that clashed is among the steps a second time, with its new ruling.
+        staged = {step.write.proposal_id: step for step in self._steps if isinstance(step, _WriteStep)}
 
         def refuse_all(commit: Commit, author: Author) -> None:
             # Each is filed as refused, so that it can be looked up, and erasure and retention find its trace.
-            for step in staged:
+            for step in staged.values():
                 ruling = Ruling(step.ruling.case, restrained(EXPERIMENTAL, step.ruling.verdict))
                 enact(commit, author, step.write, ruling)
-            payload = {"proposal_ids": [step.write.proposal_id for step in staged], "error": type(failure).__name__}
+            payload = {"proposal_ids": list(staged), "error": type(failure).__name__}
             commit.write(author.envelope(types.STAGE_DROPPED), payload)
 
         if self._steps:

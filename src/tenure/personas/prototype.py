@@ -29,7 +29,7 @@ _BOOKKEEPING = ("card_type", "id", "user_id", "version")
 
 def shape_of(document: dict[str, Any]) -> str | None:
     if "card_type" in document:
-        if document["card_type"] != "persona":
+        if str(document["card_type"]).strip().lower() != "persona":
             raise Invalid(f"Its card_type is {brief(document['card_type'])}. Only a persona card can be imported.")
         return _CARD
     preferences = document.get("preferences")
@@ -43,16 +43,16 @@ def persona_of(document: dict[str, Any], shape: str, default_name: str) -> tuple
     identity: dict[str, str] = {}
     preferences: dict[tuple[str, str], Preference] = {}
     cards, notes = [], []
-    for group, field, given in _entries(document):
+    stated = shape != _STATE  # that file holds what the prototype inferred; the other two hold what someone wrote
+    for group, field, given in sorted(_entries(document), key=lambda entry: entry[:2]):  # JSON's order means nothing
         if not lines_of(given) or (not group and field in _BOOKKEEPING) or field.endswith("_confidence"):
             continue
         if field in _KINDS:
-            stated = document.get(f"{field}_confidence")
-            for value, weight in _weighed(given, stated):
+            for value, weight in _weighed(given, document.get(f"{field}_confidence")):
                 try:
-                    # The state file holds what the prototype inferred; the other two hold what someone wrote.
-                    confidence, kind = confidence_of(weight), _KINDS[field]
-                    found = Preference(kind=kind, value=value, confidence=confidence, stated=shape != _STATE)
+                    confidence = confidence_of("medium" if weight is None and not stated else weight)
+                    kind = _KINDS[field]
+                    found = Preference(kind=kind, value=value, confidence=confidence, stated=stated)
                     preferences.setdefault((kind, value), found)
                 except Invalid as error:
                     notes.append(f"{brief(value)} of `{field}` was left out. {error}")
