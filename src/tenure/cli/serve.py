@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 import tenure
 from tenure.basics.limits import CEILINGS
+from tenure.cli.offering import offer_options, register_tools
 from tenure.cli.options import ACTOR, common, login, store, wants_json
 from tenure.cli.output import say, to_json
 
@@ -30,6 +33,7 @@ APP = "tenure-server"
 @click.option("--embedder", metavar="local|FOLDER", help="Search by meaning too, with this model.")
 @click.option("--prices", metavar="FILE", envvar="TENURE_PRICES", help="A price table. Default: $TENURE_PRICES.")
 @click.option("--thresholds", metavar="FILE", envvar="TENURE_THRESHOLDS", help="Default: $TENURE_THRESHOLDS.")
+@offer_options
 @common
 def serve(
     host: str,
@@ -44,8 +48,10 @@ def serve(
     embedder: str | None,
     prices: str | None,
     thresholds: str | None,
+    tools: tuple[str, ...],
+    offers: tuple[Any, ...],
 ) -> None:
-    """Serve the console, the HTTP API and MCP."""
+    """Serve the console, the HTTP API, MCP and peers."""
     from tenure import web  # first, as it names the extra that is missing
     from tenure.mcp import guard, http
 
@@ -59,6 +65,7 @@ def serve(
         tenure.attach(store(), APP, generation=generation, embedder=embedder) as run,
     ):
         system_id, loopback = run.system.id, guard.is_loopback(listener.getsockname()[0])
+        register_tools(run, tools)
         app = web.create_app(
             run,
             loopback=loopback,
@@ -68,6 +75,7 @@ def serve(
             verify=not no_verify,
             prices=prices,
             thresholds=thresholds,
+            offers=offers,
         )
         url = (
             http.url_of(listener).removesuffix(http.PATH).replace("//0.0.0.0:", "//127.0.0.1:").replace("[::]", "[::1]")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import tenure
@@ -31,7 +32,6 @@ class Border:
         self._offers = Offers(home, offers)
         self._desk = serving.Desk(home)
         self._refusals = Refusals(home)
-        self._restored_at = home.read(_last_restore)
         if self._offers.prices:
             home.signer()
             run._life.write(types.PEER_OFFERED, {"prices": self._offers.prices})
@@ -80,13 +80,18 @@ class Border:
         self._refusals.flush()
         self._desk.close()
 
+    @cached_property
+    def _restored_at(self) -> int:
+        sql = "SELECT max(ts) FROM events WHERE session = 0 AND type = ?"
+        return int(self._home.system._journal.database.query(sql, (types.RESTORED,))[0][0] or 0) // times.SECOND
+
     def _admit(self, route: str, stamp: Stamp, frame: Frame) -> PeerRow:
-        home, history = self._home, frame.history
-        home.read(lambda view: self._check(view, stamp, frame))  # so that no refusal waits for the lock
+        home, history, restored_at = self._home, frame.history, self._restored_at
+        home.read(lambda view: self._check(view, stamp, frame, restored_at))  # so that no refusal waits for the lock
         shown = history and witnessing.signed_checkpoint(history.checkpoint, stamp.key)
 
         def work(commit: Commit) -> tuple[PeerRow, str | None]:
-            self._check(commit, stamp, frame)
+            self._check(commit, stamp, frame, restored_at)
             row = pins.admit(home, commit, stamp.key, frame.rotations)
             spent = {"nonce": stamp.nonce, "expires": stamp.created + messages.FRESH_SECONDS}
             home.write(commit, types.PEER_REQUEST_ACCEPTED, {"peer": row.id, "what": route} | spent)
@@ -96,16 +101,16 @@ class Border:
         witnessing.warn(row.name, news)
         return row
 
-    def _check(self, view: View, stamp: Stamp, frame: Frame) -> None:
+    def _check(self, view: View, stamp: Stamp, frame: Frame, restored_at: int) -> None:
         here = view.state.system_id
         if stamp.receiver != here:  # law: FE-02
             raise Blocked(f"The request is for another system, and this is {here}.", code="wrong_receiver")
         nonce = f"{pins.system_of(stamp.key)} {stamp.nonce}"
-        if view.reader.query("SELECT 1 FROM peer_nonces WHERE id = ?", (nonce,)):  # law: FE-03
+        if view.reader.query("SELECT 1 FROM peer_nonces WHERE id = ?", (nonce,)):  # law: FE-02
             raise Blocked("This request has been here before, and is good once. Sign it afresh.", code="replayed")
         pins.vouch(view, stamp.key, frame.rotations)
         # A restored store has forgotten the nonces that it took since its backup.
-        if abs(view.now // times.SECOND - stamp.created) > messages.FRESH_SECONDS or stamp.created < self._restored_at:
+        if abs(view.now // times.SECOND - stamp.created) > messages.FRESH_SECONDS or stamp.created < restored_at:
             raise Blocked(
                 f"The request is dated over {messages.FRESH_SECONDS} s from {times.to_text(view.now)}, or before "
                 "this store was restored. Check both clocks, and sign it afresh.",
@@ -134,8 +139,3 @@ class Border:
         except Conflict as clash:
             raise forms.malformed("request", str(clash).partition(".")[0]) from None
         return self._desk.serve(signer, peer, order)
-
-
-def _last_restore(view: View) -> int:
-    rows = view.reader.query("SELECT max(ts) FROM events WHERE session = 0 AND type = ?", (types.RESTORED,))
-    return int(rows[0][0] or 0) // times.SECOND

@@ -128,7 +128,7 @@ def _included(proven: Proven, checkpoint: Checkpoint) -> Envelope:
 
 
 def _require(proved: bool) -> None:
-    if not proved:  # law: FE-05
+    if not proved:  # law: FE-04
         raise Blocked(
             "The bundle is signed, but what it says is not in the ledger that its checkpoint stands for. "
             "Ask the sender why.",

@@ -31,7 +31,7 @@ class Form(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
 
 def read(kind: type[T], plain: Any, what: str) -> T:
-    if isinstance(plain, dict) and "run_id" in plain:  # law: FE-04
+    if isinstance(plain, dict) and "run_id" in plain:  # law: FE-03
         raise Blocked(
             f"The {what} names a run, and no run crosses a border: each system acts in its own. Leave run_id out.",
             code="foreign_run",

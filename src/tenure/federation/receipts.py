@@ -146,7 +146,7 @@ class Offered:
             return held(commit, it)
         if signatures.caller is None and it is not None:
             status, waited = seen or (own_status(home, commit, it), _waited(commit, it))
-            if (terms.tool, terms.price) != (it.tool, it.price) or status not in _AGREES[terms.status]:  # law: FE-07
+            if (terms.tool, terms.price) != (it.tool, it.price) or status not in _AGREES[terms.status]:  # law: FE-06
                 return held(commit, it)
             document = msgspec.structs.asdict(terms) | {"waited_microseconds": waited}
             signatures = msgspec.structs.replace(signatures, caller=sign(signer, document, COUNTERSIGNED).to_dict())

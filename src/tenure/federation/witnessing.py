@@ -62,7 +62,7 @@ def witness(home: Home, commit: Commit, row: PeerRow, history: History, shown: C
         return None
     if held and not merkle.proves_consistency(
         held.size, shown.size, history.proof, held.root, shown.root
-    ):  # law: FE-06
+    ):  # law: FE-05
         return diverge(home, commit, row, shown)
     if held is None or shown.size > held.size:
         home.write(commit, types.PEER_WITNESSED, {"peer": row.id, "checkpoint": shown.note})

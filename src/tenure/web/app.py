@@ -10,9 +10,10 @@ from anyio.to_thread import run_sync
 from fastapi import FastAPI
 
 import tenure
+from tenure.federation import Offer
 from tenure.mcp.guard import SiteGuard, checked_origin
 from tenure.observability.settings import Source
-from tenure.web import console, mcp_endpoint, problems
+from tenure.web import console, mcp_endpoint, peers, problems
 from tenure.web.entrance import DEFAULT_MAX_BODY, DEFAULT_RATE, Entrance, ProtectiveHeaders
 from tenure.web.routes import history, memory, metrics, review, system, tokens, writes
 from tenure.web.services import Services
@@ -38,16 +39,17 @@ def create_app(
     verify: bool = True,
     prices: Source | None = None,
     thresholds: Source | None = None,
+    offers: Iterable[Offer] = (),
 ) -> FastAPI:
     """An ASGI app that writes in `run`. Its host must run its lifespan.
 
     With `loopback` it answers only to this machine's names and those of `origins`, the other sites that may call it.
     `max_body` is in bytes, and `rate` in requests a minute for each token. `verify` checks the store once it starts.
-    `prices` and `thresholds` are those of the metrics.
+    `prices` and `thresholds` are those of the metrics. `offers` are the tools of `run` that peers may call.
     """
     if any(type(each) is not int or each < 1 for each in (max_body, rate)):
         raise tenure.Invalid("max_body and rate are whole numbers, 1 or more.")
-    services = Services(run, prices, thresholds)
+    services = Services(run, prices, thresholds, offers)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -71,6 +73,7 @@ def create_app(
     app.state.services = services
     for module in (system, metrics, history, memory, writes, review, tokens, mcp_endpoint, console):
         app.include_router(module.router)
+    app.include_router(peers.router_for(services.border))
     problems.install(app)
     # The last one added is the first to see a request.
     app.add_middleware(Entrance, services=services, max_body=max_body, rate=rate)

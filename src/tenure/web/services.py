@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Annotated
 
@@ -12,6 +12,7 @@ from fastapi import Depends, Request
 
 import tenure
 from tenure.basics.names import Scope
+from tenure.federation import Border, Offer
 from tenure.governance.tokens import Token
 from tenure.observability import Metrics
 from tenure.observability.settings import Source
@@ -26,13 +27,16 @@ _COUNTED_AT_A_TIME = 1000
 
 
 class Services:
-    def __init__(self, run: tenure.Run, prices: Source | None, thresholds: Source | None) -> None:
+    def __init__(
+        self, run: tenure.Run, prices: Source | None, thresholds: Source | None, offers: Iterable[Offer]
+    ) -> None:
         self.run = run
         self.pace = Pace()
         self.keyring = Keyring(run)
         self.handles = Handles()
         self.verifier = Verifier(run, self.pace)
         self.metrics = Metrics(run.system, prices=prices, thresholds=thresholds)
+        self.border = Border(run, offers)
         self._threads: list[threading.Thread] = []
 
     @property
@@ -54,12 +58,14 @@ class Services:
         self._every(0.5, self.verifier.step)
         self._every(1, self._count)
         self._every(10, self.handles.close_idle)
+        self._every(3600, self.border.patrol)
 
     def stop(self) -> None:
         self.pace.stopping.set()
         for thread in self._threads:
             thread.join(2)  # the database's own check of its files can't be interrupted
         self.handles.close_idle(seconds=0)
+        self.border.close()
 
     def _count(self) -> None:
         while not self.metrics.refresh(_COUNTED_AT_A_TIME):
