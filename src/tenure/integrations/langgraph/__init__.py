@@ -1,0 +1,11 @@
+"""Tenure under LangGraph: a checkpointer, a store, middleware that gates tool calls, and memory tools."""
+
+from tenure.integrations._shared import needs_extra
+
+with needs_extra("langgraph", "Tenure for LangGraph"):
+    from tenure.integrations.langgraph._memory import memory_tools
+    from tenure.integrations.langgraph._middleware import TenureMiddleware
+    from tenure.integrations.langgraph._saver import TenureSaver
+    from tenure.integrations.langgraph._store import TenureStore
+
+__all__ = ["TenureMiddleware", "TenureSaver", "TenureStore", "memory_tools"]

@@ -1,0 +1,46 @@
+"""The memory tools, as LangChain tools."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from langchain_core.runnables import ensure_config
+from langchain_core.tools import BaseTool, StructuredTool
+
+import tenure
+from tenure.basics.names import Scope, actor_kind, brief
+from tenure.integrations._shared import DEFAULT_ACTOR, Conversation, MemoryTool, chosen_tools
+from tenure.integrations.langgraph._places import Places, ScopeChoice
+from tenure.integrations.langgraph._saver import until_step_is_saved
+from tenure.integrations.langgraph._waiting import await_, wait
+
+
+def memory_tools(
+    run: tenure.Run,
+    *,
+    scope: ScopeChoice,
+    actor: str = DEFAULT_ACTOR,
+    reads: Iterable[Scope] = (),
+    only: Iterable[str] | None = None,
+) -> list[BaseTool]:
+    """`recall`, `observe`, `remember`, `retract`, `decide` and `why`, or `only` some. No model chooses the scope."""
+    places = Places(run, scope, actor, reads)
+    if actor_kind(places.actor) != "agent":
+        raise tenure.Invalid(f"A model acts as an agent, not as {brief(actor)}. Name it 'agent:NAME'.")
+
+    def locate(_: None) -> Conversation:
+        config = ensure_config()
+        wait(until_step_is_saved(config))  # the user's words must be in the ledger before they are quoted
+        return places.of(config)
+
+    def tool_of(tool: MemoryTool) -> BaseTool:
+        threaded = tool.function(locate, is_async=True)
+
+        async def once_saved(**arguments: Any) -> Any:
+            await await_(until_step_is_saved(ensure_config()))
+            return await threaded(**arguments)
+
+        return StructuredTool.from_function(tool.function(locate), once_saved, parse_docstring=True)
+
+    return [tool_of(tool) for tool in chosen_tools(only)]

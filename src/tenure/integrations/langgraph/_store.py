@@ -1,0 +1,183 @@
+"""`TenureStore`: a LangGraph store whose namespaces are scopes, and whose items are working state."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from itertools import takewhile
+from typing import Any, TypeAlias
+
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    IndexConfig,
+    Item,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    TTLConfig,
+    validate_op_namespace,
+)
+
+import tenure
+from tenure.api.working_state import Item as Kept
+from tenure.basics.names import brief, scope_text
+from tenure.integrations._shared import Conversation
+from tenure.integrations.langgraph._matching import filter_of, fits
+from tenure.integrations.langgraph._meaning import Meaning, Vectors
+
+Namespace: TypeAlias = tuple[str, ...]
+
+_PREFIX = "langgraph/store/"
+_SESSION = "langgraph-store"
+_ACTOR = "runtime:langgraph"
+_RENEWALS_PER_LIFETIME = 100  # a renewal is an event, so a busy item doesn't get one at every read
+
+
+class TenureStore(BaseStore):
+    """`index` and `ttl` are as for LangGraph's own stores. Items are not facts, and pass no gate.
+
+    Deleting and expiry hide an item. Only erasure removes it from the ledger.
+    """
+
+    supports_ttl = True
+
+    def __init__(self, run: tenure.Run, *, index: IndexConfig | None = None, ttl: TTLConfig | None = None) -> None:
+        self._run = Conversation(run, _SESSION, scope="any").run
+        self._meaning = Meaning(index) if index else None
+        self.index_config = index
+        self.ttl_config = ttl
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        """Reads come before writes, and the writes to one namespace are one commit."""
+        checked = _checked(ops)
+        return self._perform(checked, self._meaning.embed(checked) if self._meaning else None)
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        checked = _checked(ops)
+        vectors = await self._meaning.aembed(checked) if self._meaning else None
+        return await asyncio.to_thread(self._perform, checked, vectors)
+
+    def _perform(self, ops: list[Op], vectors: Vectors | None) -> list[Result]:
+        results: list[Result] = []
+        puts: dict[Namespace, dict[str, PutOp]] = {}
+        for op in ops:
+            if isinstance(op, PutOp):
+                puts.setdefault(tuple(op.namespace), {})[op.key] = op
+                results.append(None)
+            elif isinstance(op, GetOp):
+                results.append(self._get(op))
+            else:
+                results.append(self._search(op, vectors) if isinstance(op, SearchOp) else self._namespaces(op))
+        for namespace, by_key in puts.items():
+            if any(op.value is not None or self._kept(namespace, op.key) for op in by_key.values()):
+                self._conversation(namespace).write(partial(self._put_all, list(by_key.values()), vectors))
+        return results
+
+    def _put_all(self, ops: list[PutOp], vectors: Vectors | None, session: tenure.Session) -> None:
+        if len(ops) == 1:
+            self._put(ops[0], vectors, session)
+            return
+        with session.batch():
+            for op in ops:
+                self._put(op, vectors, session)
+
+    def _put(self, op: PutOp, vectors: Vectors | None, session: tenure.Session) -> None:
+        if op.value is None:
+            session.state.delete(_PREFIX + op.key)
+            return
+        entry: dict[str, Any] = {"value": dict(op.value)}
+        if self._meaning and vectors and (texts := self._meaning.texts(op)):
+            entry["vectors"] = [vectors.stored(text) for text in texts]
+        if op.ttl is not None:
+            entry["ttl_minutes"] = op.ttl
+        session.state.put(_PREFIX + op.key, entry, ttl=None if op.ttl is None else op.ttl * 60)
+
+    def _get(self, op: GetOp) -> Item | None:
+        if (kept := self._kept(op.namespace, op.key)) is None:
+            return None
+        if op.refresh_ttl:
+            self._renew(op.namespace, kept)
+        return Item(**_fields(op.namespace, kept))
+
+    def _search(self, op: SearchOp, vectors: Vectors | None) -> list[SearchItem]:
+        """Nearest first, and else the latest put first."""
+        wanted, system = filter_of(op.filter or {}), self._run.system
+        found = [
+            (vectors.score(op.query, kept.value.get("vectors", ())) if vectors and op.query else None, namespace, kept)
+            for namespace in self._scopes_under(op.namespace_prefix)
+            for kept in system.state(namespace).list(_PREFIX)
+            if wanted(kept.value["value"])
+        ]
+        found.sort(key=lambda each: (each[0] is None, -(each[0] or 0), -each[2].value.get("put", each[2].position)))
+        page = found[op.offset : op.offset + op.limit]
+        for _, namespace, kept in page if op.refresh_ttl else ():
+            self._renew(namespace, kept)
+        return [SearchItem(**_fields(namespace, kept), score=score) for score, namespace, kept in page]
+
+    def _namespaces(self, op: ListNamespacesOp) -> list[Namespace]:
+        system, conditions = self._run.system, op.match_conditions or ()
+        found: dict[Namespace, None] = {}
+        start = next((each.path for each in conditions if each.match_type == "prefix"), ())
+        for scope in self._scopes_under(tuple(takewhile(lambda label: label != "*", start))):
+            if len(found) == op.offset + op.limit:
+                break
+            fitting = scope[: op.max_depth] not in found and all(fits(scope, each) for each in conditions)
+            if fitting and system.state(scope).list(_PREFIX, limit=1):
+                found[scope[: op.max_depth]] = None
+        return list(found)[op.offset :]
+
+    def _scopes_under(self, start: Namespace) -> list[Namespace]:
+        spelt_alike = self._run.system.scopes(scope_text(start) if start else "")
+        return sorted(scope for scope in spelt_alike if scope[: len(start)] == tuple(start))
+
+    def _renew(self, namespace: Namespace, kept: Kept) -> None:
+        if "ttl_minutes" not in kept.value:
+            return
+        lifetime = timedelta(minutes=kept.value["ttl_minutes"])
+        if self._run.system.now - kept.updated_at < lifetime / _RENEWALS_PER_LIFETIME:
+            return
+        entry = {"updated_at": kept.updated_at, "put": kept.position} | kept.value
+        with suppress(tenure.Conflict):  # it was put, deleted or renewed meanwhile
+            self._conversation(namespace).write(
+                lambda session: session.state.put(kept.key, entry, ttl=lifetime, if_position=kept.position)
+            )
+
+    def _kept(self, namespace: Namespace, key: str) -> Kept | None:
+        return self._run.system.state(namespace).get(_PREFIX + key) if namespace else None
+
+    def _conversation(self, namespace: Namespace) -> Conversation:
+        return Conversation(self._run, _SESSION, scope=namespace, actor=_ACTOR)
+
+
+def _fields(namespace: Sequence[str], kept: Kept) -> dict[str, Any]:
+    return {
+        "namespace": tuple(namespace),
+        "key": kept.key.removeprefix(_PREFIX),
+        "value": kept.value["value"],
+        "created_at": kept.created_at,
+        "updated_at": kept.value.get("updated_at", kept.updated_at),
+    }
+
+
+def _checked(ops: Iterable[Op]) -> list[Op]:
+    listed = list(ops)
+    for op in listed:
+        if isinstance(op, PutOp):
+            if not (op.value is None or isinstance(op.value, Mapping)):
+                raise tenure.Invalid(f"An item's value is a dict, not {brief(op.value)}.")
+            if not (op.ttl is None or (isinstance(op.ttl, int | float) and op.ttl > 0)):
+                raise tenure.Invalid(f"ttl is a number of minutes above 0, or None; not {brief(op.ttl)}.")
+        elif isinstance(op, SearchOp | ListNamespacesOp):
+            if min(op.limit, op.offset) < 0:
+                raise tenure.Invalid("limit and offset are whole numbers from 0 up.")
+        elif not isinstance(op, GetOp):
+            raise tenure.Invalid(f"A store gets, puts, searches and lists namespaces; {brief(op)} is none of those.")
+        validate_op_namespace(op)
+    return listed

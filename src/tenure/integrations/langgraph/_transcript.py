@@ -1,0 +1,143 @@
+"""A thread's messages. Each is one event, and checkpoints hold only its position."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+import tenure
+from tenure.basics.names import scope_text
+from tenure.integrations._shared import Conversation
+from tenure.integrations.langgraph import _messages
+from tenure.integrations.langgraph._messages import Parts
+from tenure.ledger.types import MESSAGE
+
+_MOST_INDEXES = 256
+_SPARE_MESSAGES = 16
+
+
+class _Index:
+    """Which messages the ledger has already. It holds digests and positions, and nothing that an erasure removes."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.positions: dict[bytes, list[int]] = {}
+        self.first = self.last = 0
+
+
+class Transcript:
+    """Made for one call of the saver."""
+
+    def __init__(self, conversation: Conversation, serde: SerializerProtocol) -> None:
+        self._conversation = conversation
+        self._serde = serde
+        self._system = conversation.run.system
+        self._index = _index_of(conversation)
+        self._caught_up = False
+        self._payloads: dict[int, Any] = {}
+        self.lock = self._index.lock
+
+    def record(self, messages: Sequence[BaseMessage], *, from_user: bool) -> list[int]:
+        """Their positions. Those that are new are recorded, in one commit. Hold `lock`."""
+        if not self._caught_up:
+            self._catch_up()
+        known = self._index.positions
+        repeats: Counter[bytes] = Counter()  # equal messages without ids are different messages
+        positions: list[int] = []
+        new: list[tuple[int, Parts]] = []
+        for message in messages:
+            digest = _messages.quick_digest(message)
+            if digest is None or digest not in known:
+                digest = _messages.digest_of(_messages.parts_of(message, self._serde))
+            found, nth = known.get(digest, ()), repeats.get(digest, 0)
+            repeats[digest] = nth + 1
+            if nth >= len(found):
+                new.append((len(positions), _messages.parts_of(message, self._serde)))
+            positions.append(found[nth] if nth < len(found) else 0)
+
+        def write(session: tenure.Session) -> list[tenure.Event]:
+            with session.batch():
+                return [
+                    session.message(role, content, details=details, relayed=not trusted(messages[place]))
+                    for place, (role, content, details) in new
+                ]
+
+        def trusted(message: BaseMessage) -> bool:
+            return from_user and _messages.is_users_own(message)
+
+        if new:
+            self._caught_up = False
+            for (place, _), event in zip(new, self._conversation.write(write), strict=True):
+                positions[place] = event.position
+        return positions
+
+    def read(self, positions: Sequence[int]) -> list[Any]:
+        """New objects for the messages at those positions. Erased ones are left out."""
+        return [_messages.message_of(payload, self._serde) for payload in self.fetch(positions) if payload]
+
+    def copy(self, positions: Iterable[int], source: Transcript) -> dict[int, int]:
+        """Records another thread's messages here. Returns where each went."""
+        wanted = sorted(positions)
+        kept = [position for position, payload in zip(wanted, source.fetch(wanted), strict=True) if payload]
+        return dict(zip(kept, self.record(source.read(kept), from_user=False), strict=True))
+
+    def fetch(self, positions: Sequence[int]) -> list[Any]:
+        """Their payloads, or `None`. They are kept for the rest of this call."""
+        wanted = sorted({position for position in positions if position not in self._payloads})
+        while wanted:  # from the end, so that a gap such as trimming leaves isn't read
+            most = len(wanted) + _SPARE_MESSAGES
+            page = self._messages(wanted[0] - 1, before=wanted[-1] + 1, last=most)
+            self._payloads.update((position, payload) for position, _, payload in page)
+            while wanted and (len(page) < most or wanted[-1] >= page[0][0]):
+                self._payloads.setdefault(wanted.pop(), None)
+        return [self._payloads[position] for position in positions]
+
+    def _catch_up(self) -> None:
+        index = self._index
+        # An erasure takes all of a session's messages, or its oldest, so the first tells whether there was one.
+        if index.first and not self._system.payloads(index.first - 1, before=index.first + 1):
+            index.positions, index.first, index.last = {}, 0, 0
+        for position, _, payload in self._messages(index.last):
+            parts = (payload["role"], payload["content"], payload.get("details"))
+            index.positions.setdefault(_messages.digest_of(parts), []).append(position)
+            index.first, index.last = index.first or position, position
+        self._caught_up = True
+
+    def _messages(self, after: int, *, before: int | None = None, last: int | None = None) -> list[Any]:
+        scope, session_id = self._conversation.scope, self._conversation.id
+        return self._system.payloads(
+            after, before=before, last=last, scope=scope, session_id=session_id, event_type=MESSAGE
+        )
+
+
+_indexes: WeakKeyDictionary[tenure.System, OrderedDict[bytes, _Index]] = WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+def _index_of(conversation: Conversation) -> _Index:
+    key = _messages.digest_of((scope_text(conversation.scope), conversation.id, {}))
+    system = conversation.run.system
+    with _lock:
+        recent = _indexes.setdefault(system, OrderedDict())
+        index = recent.setdefault(key, _Index())
+        recent.move_to_end(key)
+        if len(recent) > _MOST_INDEXES:
+            recent.popitem(last=False)
+        return index
+
+
+def _forget_parents_indexes() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _indexes.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parents_indexes)

@@ -1,0 +1,315 @@
+"""`TenureMiddleware` and the memory tools, under real agents."""
+
+# ruff: noqa: F811 - `invoke` is an imported fixture
+
+import asyncio
+import time
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware
+from langchain.tools import ToolRuntime, tool
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import tools_condition
+from langgraph.types import Command, interrupt
+
+import tenure
+from tenure.integrations.langgraph import TenureMiddleware, TenureSaver, memory_tools
+from tests.integrations.langgraph_scripts import THREAD, both_ways, invoke, recorded, script, texts  # noqa: F401
+from tests.support import HUMAN, only_sqlite
+
+PAY = ("pay", {"amount": 5})
+
+
+class Cut(BaseException):
+    """Ends a turn as a crash would, with no answer to the call."""
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def pay(paid):
+    @tool
+    def pay(amount: int) -> str:
+        """Pays."""
+        paid.append(amount)
+        return f"payment {len(paid)}"
+
+    return pay
+
+
+@pytest.fixture
+def build(run, pay):
+    def agent(model, *more, before=(), **options):
+        middleware = [*before, TenureMiddleware(run, scope="acme", **options)]
+        return create_agent(model, [pay, *more], middleware=middleware, checkpointer=TenureSaver(run, scope="acme"))
+
+    return agent
+
+
+def answers(state):
+    return [each.content for each in state["messages"] if isinstance(each, ToolMessage)]
+
+
+def statuses(run):
+    return [call.status for call in run.calls.list()]
+
+
+@both_ways
+def test_calls_messages_and_usage_are_recorded(run, build, invoke):
+    tokens = {"input_tokens": 9, "output_tokens": 4, "total_tokens": 13, "input_token_details": {"cache_read": 2}}
+    last = AIMessage("Paid.", usage_metadata=tokens, response_metadata={"model_name": "m1", "model_provider": "p"})
+    assert texts(invoke(build(script(PAY, last)), "Pay 5")) == ["Pay 5", "", "payment 1", "Paid."]
+    (call,) = run.calls.list()
+    assert (call.tool, call.arguments, call.status, call.result) == (*PAY, "ok", "payment 1")
+    assert (call.actor, call.scope, call.session_id) == ("agent:assistant", ("acme",), "chat")
+    assert [role for role, _ in recorded(run.system)] == ["user", "assistant", "tool", "assistant"]
+    _, usage = (event.payload for event in run.system.events(event_type="session.model_called"))
+    wanted = {"model": "m1", "provider": "p", "input_tokens": 9, "output_tokens": 4, "cached_tokens": 2}
+    assert wanted.items() <= usage.items()
+
+
+@only_sqlite
+@both_ways
+def test_a_models_error_is_recorded_and_raised(run, build, invoke):
+    with pytest.raises(ConnectionError):
+        invoke(build(script(ConnectionError("down"))), "hi")
+    assert run.system.events(event_type="session.model_called")[0].payload["error"] == "ConnectionError"
+
+
+@only_sqlite
+@both_ways
+def test_a_denied_or_ill_formed_call_does_not_run(run, build, paid, invoke):
+    rule = 'forbid (principal, action == Action::"call", resource) when { context.tool == "pay" };'
+    run.policies.adopt(run.system.policies.check("default") + rule, actor=HUMAN)
+    denied, invalid, unknown = answers(invoke(build(script(PAY, ("pay", {"amount": "x"}), ("rob", {}))), "Pay"))
+    assert (denied[:17], invalid[:17], paid) == ("[Tenure: refused]", "[Tenure: invalid]", [])
+    assert "not a valid tool" in unknown
+
+
+@only_sqlite
+def test_calls_that_the_model_means_again_run_again_and_a_replay_does_not(run, build, paid, invoke):
+    agent = build(script([PAY, PAY], PAY, AIMessage("ok"), PAY))
+    state = invoke(agent, "Pay thrice")
+    agent.update_state(THREAD, {"messages": [RemoveMessage(each.id) for each in state["messages"]]})
+    assert answers(invoke(agent, "Once more")) == ["payment 4"]
+    before_the_tool = next(each for each in agent.get_state_history(THREAD) if each.next == ("tools",))
+    assert answers(invoke(agent, None, before_the_tool.config)) == ["payment 4"]
+    assert paid == [5] * 4
+
+
+@only_sqlite
+def test_a_model_that_reuses_call_ids_makes_new_calls(build, paid, invoke):
+    def ask():
+        return AIMessage("", tool_calls=[{"name": "pay", "args": {"amount": 5}, "id": "call_0"}])
+
+    model = script(ask(), ask())
+    assert (
+        answers(invoke(build(model), "Pay twice"))
+        == answers({"messages": model.seen[-1]})
+        == ["payment 1", "payment 2"]
+    )
+
+
+@both_ways
+def test_a_review_is_an_interrupt_that_only_an_approval_ends(run, build, paid, invoke):
+    agent = build(script(PAY), tools={"pay": {"destructive": True}})
+    (pause,) = invoke(agent, "Pay 5")["__interrupt__"]
+    assert (pause.value["type"], pause.value["tool"], pause.value["arguments"]) == ("tenure_review", *PAY)
+    (again,) = invoke(agent, Command(resume="I approve"))["__interrupt__"]
+    assert (again.value["proposal_id"], paid) == (pause.value["proposal_id"], [])
+    run.approve(pause.value["proposal_id"], actor=HUMAN)
+    assert texts(invoke(agent, Command(resume=True)))[-2:] == ["payment 1", "done"]
+
+
+@only_sqlite
+def test_the_model_is_told_of_a_rejection(run, build, paid, invoke):
+    agent = build(script(PAY), tools={"pay": {"destructive": True}})
+    run.reject(invoke(agent, "Pay 5")["__interrupt__"][0].value["proposal_id"], actor=HUMAN, reason="No")
+    assert "A person rejected" in answers(invoke(agent, Command(resume=True)))[0]
+    assert (paid, run.system.held()) == ([], [])
+
+
+@only_sqlite
+def test_with_no_checkpointer_to_pause_in_the_model_is_told_of_the_hold(run, pay, paid, invoke):
+    middleware = TenureMiddleware(run, scope="acme", tools={"pay": {"destructive": True}})
+    state = invoke(create_agent(script(PAY), [pay], middleware=[middleware]), "Pay 5", {})
+    assert (answers(state)[0][:14], paid) == ("[Tenure: held]", [])
+
+
+@only_sqlite
+@both_ways
+def test_in_a_plain_graph_an_interrupt_does_not_repeat_the_siblings(run, pay, paid, invoke):
+    @tool(response_format="content_and_artifact")
+    def chart() -> tuple[str, dict]:
+        """Draws."""
+        paid.append("chart")
+        return "drawn", {"points": [1, 2]}
+
+    @tool
+    def hand_over(runtime: ToolRuntime) -> Command:
+        """Adds to the state."""
+        paid.append("hand_over")
+        return Command(update={"messages": [ToolMessage("handed", tool_call_id=runtime.tool_call_id)]})
+
+    @tool
+    def wipe() -> str:
+        """Destroys."""
+        return "wiped"
+
+    governed = TenureMiddleware(run, scope="acme", tools={"wipe": {"destructive": True}})
+    model = governed.model(script([PAY, ("chart", {}), ("hand_over", {}), ("wipe", {})]))
+    graph = StateGraph(MessagesState).add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+    graph.add_node("tools", governed.tool_node([pay, chart, hand_over, wipe]))
+    graph.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
+    graph = graph.compile(checkpointer=TenureSaver(run, scope="acme"))
+    run.approve(invoke(graph, "Go")["__interrupt__"][0].value["proposal_id"], actor=HUMAN)
+    state = invoke(graph, Command(resume=True))
+    assert [each[:7] for each in answers(state)] == ["payment", "drawn", "handed", "wiped"]
+    assert state["messages"][3].artifact == {"points": [1, 2]}
+    assert sorted(map(str, paid)) == ["5", "chart", "hand_over"]
+    assert len(run.system.events(event_type="session.model_called")) == 2
+
+
+@only_sqlite
+def test_a_tools_own_interrupt_gets_its_own_answer(run, build, invoke):
+    @tool
+    def ask() -> str:
+        """Asks."""
+        return interrupt("which colour?")
+
+    agent = build(script(("ask", {})), ask)
+    invoke(agent, "Go")
+    assert answers(invoke(agent, Command(resume="blue"))) == ["blue"]
+    agent = build(script(("ask", {})), ask, tools={"ask": {"destructive": True}})
+    run.approve(invoke(agent, "Again")["__interrupt__"][0].value["proposal_id"], actor=HUMAN)
+    assert invoke(agent, Command(resume=True))["__interrupt__"][0].value == "which colour?"
+
+
+@pytest.mark.parametrize("outcome", ["ok", None])
+def test_after_a_cut_the_model_sees_pairs_and_its_fresh_call_is_not_run_again(run, build, paid, invoke, outcome):
+    @tool
+    def send() -> str:
+        """Sends."""
+        paid.append("sent")
+        raise Cut
+
+    model = script(("send", {}), ("send", {}))
+    agent = build(model, send)
+    with pytest.raises(Cut):
+        invoke(agent, "Send it")
+    assert run.calls.recover(lambda call: outcome and tenure.Resolution(outcome, {"id": 7})) or outcome
+    (answer,) = answers(invoke(agent, "Did it go?"))
+    assert answer.startswith('{"id": 7}' if outcome else "[Tenure: unknown]")
+    _, asked, filled, _ = model.seen[1]
+    assert (filled.tool_call_id, paid) == (asked.tool_calls[0]["id"], ["sent"])
+
+
+@only_sqlite
+def test_an_answer_whose_call_was_trimmed_is_not_shown(build, invoke):
+    model = script()
+    invoke(build(model), {"messages": [ToolMessage("orphan", tool_call_id="gone"), HumanMessage("hi")]})
+    assert texts({"messages": model.seen[0]}) == ["hi"]
+
+
+@only_sqlite
+@both_ways
+def test_an_error_may_be_retried_and_a_timeout_may_not(run, build, paid, invoke):
+    @tool
+    def flaky() -> str:
+        """Fails twice."""
+        paid.append("try")
+        raise ValueError("no") if len(paid) == 1 else TimeoutError("slow")
+
+    retries = ToolRetryMiddleware(max_retries=3, initial_delay=0, jitter=False)
+    (answer,) = answers(invoke(build(script(("flaky", {})), flaky, before=[retries]), "Go"))
+    assert (answer[:17], statuses(run)) == ("[Tenure: unknown]", ["error", "unknown"])
+
+
+@only_sqlite
+def test_a_cancelled_tool_has_an_unknown_outcome(run, build):
+    async def main():
+        started = asyncio.Event()
+
+        @tool
+        async def slow() -> str:
+            """Never ends."""
+            started.set()
+            await asyncio.Event().wait()
+
+        turn = asyncio.create_task(build(script(("slow", {})), slow).ainvoke({"messages": ["Go"]}, THREAD))
+        await started.wait()
+        turn.cancel()
+        await asyncio.wait([turn])
+
+    asyncio.run(main())
+    assert statuses(run) == ["unknown"]
+
+
+@only_sqlite
+@both_ways
+def test_a_tool_starts_only_once_its_checkpoint_is_durable(run, invoke):
+    class Slow(TenureSaver):
+        def put(self, *arguments):
+            time.sleep(0.03)
+            return super().put(*arguments)
+
+    @tool
+    def look() -> str:
+        """Looks."""
+        return str(len(saver.get(THREAD)["channel_values"]["messages"]))
+
+    saver, middleware = Slow(run, scope="acme"), [TenureMiddleware(run, scope="acme")]
+    agent = create_agent(script(("look", {})), [look], middleware=middleware, checkpointer=saver)
+    assert answers(invoke(agent, "Go")) == ["2"]
+
+
+@only_sqlite
+def test_gating_never_fails_open(run, build, pay, paid, invoke):
+    search = {"type": "web_search"}
+    with pytest.raises(tenure.Invalid, match="ungated"):
+        invoke(build(script(), search), "Go")
+    with pytest.raises(tenure.Invalid, match="ungated"):
+        TenureMiddleware(run, scope="acme").model(script().bind(tools=[search]))
+    assert texts(invoke(build(script(), search, ungated=["web_search"]), "Go"))[-1] == "done"
+    with pytest.raises(tenure.Invalid, match="Correct the name"):
+        invoke(build(script(PAY), tools={"pays": {"destructive": True}}), "Go")
+    misplaced = [TenureMiddleware(run, scope="acme"), ToolRetryMiddleware()]
+    with pytest.raises(tenure.Invalid, match="last"):
+        invoke(create_agent(script(PAY), [pay], middleware=misplaced), "Go")
+    with pytest.raises(tenure.Invalid, match="last"):
+        asyncio.run(create_agent(script(PAY), [pay], middleware=misplaced).ainvoke({"messages": ["Go"]}))
+    node = TenureMiddleware(run, scope="acme").tool_node([pay])
+    graph = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile()
+    run.shutdown()
+    with pytest.raises(tenure.RunEnded):
+        invoke(graph, {"messages": [script(PAY).invoke("Go")]})
+    assert paid == []
+
+
+@both_ways
+def test_memory_takes_the_users_words_and_no_tools(run, pay, invoke):
+    def scope(config):
+        return ("users", config["configurable"]["user"])
+
+    model = script(
+        PAY,
+        ("remember", {"key": "profile.diet", "value": "vegan", "quote": "I am vegan", "scope": "admins"}),
+        ("remember", {"key": "profile.debt", "value": "payment 1", "quote": "payment 1"}),
+        ("recall", {"query": "diet"}),
+    )
+    tools = memory_tools(run, scope=scope)
+    middleware, saver = [TenureMiddleware(run, scope=scope)], TenureSaver(run, scope=scope)
+    agent = create_agent(model, [pay, *tools], middleware=middleware, checkpointer=saver)
+    *_, recalled = answers(invoke(agent, "I am vegan", {"configurable": {"thread_id": "chat", "user": "ana"}}))
+    (fact,) = run.system.memory(("users", "ana")).list()
+    assert (fact.value, fact.trust, fact.actor) == ("vegan", "quoted", "agent:assistant")
+    assert "vegan" in recalled
+    assert run.system.scopes() == [("users", "ana")]
+    assert not {"scope", "actor", "config"} & {name for each in tools for name in each.args}
+    with pytest.raises(tenure.Invalid, match="acts as an agent"):
+        memory_tools(run, scope="acme", actor=HUMAN)
