@@ -1,0 +1,40 @@
+// Asking the server, and the addresses of the console's own pages.
+
+const CSRF = "tenure.csrf";
+
+export function query(parameters = {}) {
+  const given = Object.entries(parameters).filter(([, value]) => value != null && value !== "" && value !== false);
+  return given.length ? `?${new URLSearchParams(given)}` : "";
+}
+
+export const href = (page, parameters) => `#/${page}${query(parameters)}`;
+
+async function ask(path, options = {}) {
+  const headers = { "X-CSRF-Token": localStorage.getItem(CSRF) ?? "", ...options.headers };
+  const response = await fetch(path, { ...options, headers }).catch(() => {
+    throw new Error("The server doesn't answer. Check that it is running, and try again.");
+  });
+  const answer = await response.json().catch(() => ({ error: `The server answered with status ${response.status}.` }));
+  if (response.ok) return answer;
+  const signedOut = ["unauthenticated", "csrf"].includes(answer.code);
+  if (signedOut && !headers.Authorization) dispatchEvent(new Event("signed-out"));
+  throw Object.assign(new Error(answer.error), { code: answer.code, signedOut });
+}
+
+export const get = (path, parameters) => ask(`v1/${path}${query(parameters)}`);
+
+export const post = (path, body = {}) =>
+  ask(`v1/${path}`, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+
+export const maybeSignedIn = () => localStorage.getItem(CSRF) !== null;
+
+export async function signIn(secret) {
+  if (!/^[!-~]+$/.test(secret)) throw new Error("That is not a token. One starts with tenure_ and has no spaces.");
+  const answer = await ask("console/sign-in", { method: "POST", headers: { Authorization: `Bearer ${secret}` } });
+  localStorage.setItem(CSRF, answer.csrf_token);
+}
+
+export async function signOut() {
+  await ask("console/sign-out", { method: "POST" });
+  localStorage.removeItem(CSRF);
+}

@@ -1,0 +1,103 @@
+// The console's frame: signing in, the menu, and which page an address means.
+
+import { get, href, maybeSignedIn, signIn, signOut } from "./api.js";
+import { fill, h, svg } from "./dom.js";
+import { record } from "./graph.js";
+import { key } from "./intervals.js";
+import { memory } from "./memory.js";
+import { overview } from "./overview.js";
+import { action, control, failure } from "./parts.js";
+import { review } from "./review.js";
+import { rules } from "./rules.js";
+import { run, runs } from "./runs.js";
+import { session, sessions } from "./sessions.js";
+
+// `whole` marks what is about the whole system, and so needs a token for all scopes.
+const MENU = [
+  { name: "Overview", pages: { overview }, whole: true, icon: "M4 16V10M10 16V4M16 16V8" },
+  { name: "Runs", pages: { runs, run }, whole: true, icon: "M3 5h7M7 10h10M5 15h8" },
+  { name: "Sessions", pages: { sessions, session }, icon: "M3 4h14v10H9l-4 3v-3H3z" },
+  { name: "Memory", pages: { memory, key, record }, icon: "M10 3l7 4-7 4-7-4zM3 12l7 4 7-4" },
+  { name: "Review", pages: { review }, icon: "M4 11l4 4 8-10" },
+  { name: "Rules", pages: { rules }, whole: true, icon: "M10 3l6 2v5c0 4-3 6-6 7-3-1-6-3-6-7V5z" },
+];
+
+const brand = () => h(".brand", h("img", { src: "static/icon.svg", alt: "" }), "Tenure");
+
+let me = null;
+let visit = new AbortController();
+
+function showSignIn(error) {
+  me = null;
+  visit.abort();
+  const input = h("input", { type: "password", required: true, autocomplete: "off", placeholder: "tenure_…" });
+  function submit(event) {
+    event.preventDefault();
+    signIn(input.value.trim()).then(show, refusedSignIn);
+  }
+  const advice = ["Open the link that ", h("code", "tenure serve"), " printed, or give the secret from "];
+  const form = h(
+    "form.card.sign-in",
+    { onsubmit: submit },
+    brand(),
+    h("h1", "Sign in"),
+    h("p.muted", advice, h("code", "tenure token create"), "."),
+    control("Token", input),
+    error && failure(error),
+    h("button.primary", "Sign in"),
+  );
+  document.title = "Sign in · Tenure";
+  fill(document.body, form);
+  input.focus();
+}
+
+function refusedSignIn(error) {
+  showSignIn(error.signedOut ? new Error("That token is wrong, expired or revoked. Ask for a new one.") : error);
+}
+
+function sidebar(menu, current) {
+  const item = (entry) =>
+    h(
+      "a",
+      { href: href(Object.keys(entry.pages)[0]), "aria-current": entry === current && "page" },
+      svg("svg", { viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: entry.icon })),
+      entry.name,
+    );
+  const leave = action("button.quiet", "Sign out", () => signOut().then(() => location.reload()));
+  const reach = me.scopes === null ? "all scopes" : me.scopes.length === 1 ? "1 scope" : `${me.scopes.length} scopes`;
+  const who = h(".who", h("strong", me.actor), h("span.muted", `${me.role} · ${reach}`), leave);
+  return h("aside", brand(), h("nav", { "aria-label": "Pages" }, menu.map(item)), who);
+}
+
+async function show() {
+  visit.abort();
+  const { signal } = (visit = new AbortController());
+  if (location.hash.startsWith("#token=")) {
+    const secret = location.hash.slice("#token=".length);
+    history.replaceState(null, "", "#/");
+    me = null;
+    return signIn(secret).then(show, refusedSignIn);
+  }
+  if (!maybeSignedIn()) return showSignIn();
+  try {
+    me ??= await get("me");
+  } catch (error) {
+    return showSignIn(!error.signedOut && error);
+  }
+  if (signal.aborted) return;
+  const menu = MENU.filter((entry) => !entry.whole || me.scopes === null);
+  const [name, search] = location.hash.slice(2).split(/\?(.*)/s);
+  const entry = MENU.find((each) => Object.hasOwn(each.pages, name)) ?? menu[0];
+  const page = Object.hasOwn(entry.pages, name) ? entry.pages[name] : Object.values(entry.pages)[0];
+  const main = h("main", { "aria-busy": "true" });
+  document.title = `${entry.name} · Tenure`;
+  fill(document.body, sidebar(menu, entry), main);
+  const content = await page(Object.fromEntries(new URLSearchParams(search)), me, signal).catch(failure);
+  if (signal.aborted) return;
+  fill(main, content).removeAttribute("aria-busy");
+  main.querySelector("[data-focus]")?.scrollIntoView({ block: "nearest", inline: "center" });
+}
+
+addEventListener("hashchange", show);
+addEventListener("signed-out", () => me && showSignIn());
+show();

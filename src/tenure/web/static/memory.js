@@ -1,0 +1,80 @@
+// A scope's memory at a valid time, as it was known at a recorded time.
+
+import { h } from "./dom.js";
+import { ZONES, text } from "./format.js";
+import {
+  brief, control, empty, heading, link, marks, muted, pagedTable, redrawing, scopePicker, tabs, validity,
+} from "./parts.js";
+
+const TABS = { world_state: "Facts", decision: "Decisions", observation: "Observations", legacy: "Legacy" };
+const HEADERS = ["Key", "Value", "Standing", "Valid", "Source"];
+
+// The two time axes. A link may give an exact time or a position, which a date field can't show.
+export function timeControls(parameters, change) {
+  const axis = (name, label, title) => {
+    const exact = parameters[name] && !/^\d{4}-\d\d-\d\d$/.test(parameters[name]);
+    const input = h("input", {
+      type: exact ? "text" : "date",
+      value: parameters[name],
+      max: "9999-12-31",
+      title,
+      // While a year is being typed, it passes through 0002, 0020 and 0202.
+      onchange: () => (input.type === "date" && input.value.startsWith("0")) || set(),
+    });
+    const reset = () => set(Object.assign(input, { value: "", type: "date" }));
+    const now = h("button.quiet", { type: "button", "aria-label": `${label} now`, hidden: !parameters[name], onclick: reset }, "Now");
+    function set() {
+      now.hidden = !input.value;
+      change({ [name]: input.value });
+    }
+    return control(label, input, now);
+  };
+  return [
+    axis("as_of", "Valid on", "When it held in the world: the start of that day"),
+    axis("known_at", "As known on", "What the system had accepted by the end of that day"),
+  ];
+}
+
+export function moment({ as_of, known_at }) {
+  const valid = as_of ? ["held on ", h("strong", as_of)] : "holds now";
+  const then = /^\d+$/.test(known_at) ? ["at position ", h("strong", known_at)] : ["on ", h("strong", known_at)];
+  return h("p.muted.moment", "What ", valid, ", as the system ", known_at ? ["knew it ", then] : "knows it now", ".");
+}
+
+export async function memory(parameters) {
+  const place = h(".stack");
+  const cells = (record) => {
+    const { scope, key, zone, id } = record;
+    const { as_of, known_at } = parameters;
+    const source = record.provenance?.source ?? record.actor;
+    return [
+      key ? link("key", { scope, zone, key, as_of, known_at }, h("strong", key)) : muted(ZONES[zone]),
+      link("record", { id }, brief(record.value)),
+      marks(record),
+      validity(record),
+      source != null && brief(text(source), 60),
+    ];
+  };
+  const redraw = redrawing("memory", parameters, place, async () => {
+    const { scope, zone = "world_state", search, as_of, known_at } = parameters;
+    if (!scope) return empty("There is no scope yet. The first session makes one.");
+    const asked = { scope, zone, as_of, known_at };
+    const list = search?.trim()
+      ? pagedTable("memory/search", { ...asked, query: search, neighbours: "false", limit: 50 }, HEADERS, (hit) => cells(hit.record), empty("Nothing in this zone matches."))
+      : pagedTable("memory", asked, HEADERS, cells, empty("Nothing in this zone is valid at that time."));
+    return [h(".spread", tabs("Zone", TABS, zone, (chosen) => redraw({ zone: chosen })), moment(parameters)), await list];
+  });
+  let typing;
+  const search = h("input", {
+    type: "search",
+    value: parameters.search,
+    placeholder: "Any words",
+    oninput: () => {
+      clearTimeout(typing);
+      typing = setTimeout(() => search.isConnected && redraw({ search: search.value }), 200);
+    },
+  });
+  const controls = h(".controls", await scopePicker(parameters, redraw), control("Search", search), timeControls(parameters, redraw));
+  await redraw();
+  return [heading("Memory", "Open a key for its history, or a value for why it is there."), controls, place];
+}

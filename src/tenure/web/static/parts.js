@@ -1,0 +1,164 @@
+// The pieces that several pages share.
+
+import { get, href, query } from "./api.js";
+import { append, fill, h } from "./dom.js";
+import { clipped, count, shortId, text, when, words } from "./format.js";
+
+const TONES = {
+  good: ["ok", "allow", "verified", "live", "committed", "approved", "adopted", "upgraded", "active"],
+  warn: ["held", "review", "stale", "unknown", "timeout", "contested", "proposed", "expired", "superseded", "corrected"],
+  bad: ["dead", "deny", "blocked", "error", "abandoned", "recovered", "retracted", "rejected", "exception"],
+  info: ["quoted", "running", "recover", "shadow"],
+};
+const SHOWN_AT_ONCE = 4000;
+
+export const toneOf = (word) => Object.keys(TONES).find((tone) => TONES[tone].includes(word)) ?? "plain";
+export const badge = (word, label = words(word)) => h("span.badge", { class: toneOf(word) }, label);
+export const time = (iso) => h("time", { datetime: iso, title: iso }, when(iso));
+export const muted = (...children) => h("span.muted", {}, children);
+export const empty = (...children) => h("p.empty", {}, children);
+export const failure = (error) => h("p.notice.bad", { role: "alert" }, error.message);
+export const link = (page, parameters, ...children) => h("a", { href: href(page, parameters) }, children);
+export const validity = (record) => [time(record.valid_from), " → ", record.valid_to ? time(record.valid_to) : "open"];
+
+export const runLink = (id, me) => {
+  const name = h("code", { title: id }, shortId(id));
+  return me.scopes === null ? link("run", { id }, name) : name;
+};
+
+export const heading = (title, about, ...tools) =>
+  h("header.heading", h("div", h("h1", {}, title), about && h("p.muted", {}, about)), h(".tools", {}, tools));
+
+export const card = (title, ...children) => h("section.card", {}, title && h("h2", {}, title), children);
+
+// Text stands bare and all else is set as code, so that 38 and "38" look different.
+export function value(given) {
+  const short = text(given);
+  const whole = short.length > 70 ? text(given, 2) : short;
+  const shown = h(typeof given === "string" ? "span.value" : "code.value", whole.slice(0, SHOWN_AT_ONCE) || '""');
+  const label = `Show all ${count(whole.length, "character")}`;
+  const more = whole.length > SHOWN_AT_ONCE && h("button.quiet", { onclick: () => fill(shown, whole) }, label);
+  return append(shown, more);
+}
+
+export const brief = (given, most = 160) =>
+  h(typeof given === "string" ? "span.brief" : "code.brief", clipped(text(given), most) || '""');
+
+export const gist = (record, most) =>
+  record.status === "erased"
+    ? muted("Erased")
+    : [record.key && [h("strong", record.key), " = "], brief(record.value, most)];
+
+export const marks = (record) => [
+  record.zone === "decision" ? badge("plain", `${record.risk ?? "unknown"} risk`) : badge(record.trust),
+  record.stale && badge("stale"),
+  record.status !== "standing" && badge(record.status),
+];
+
+export function fields(pairs) {
+  const given = pairs.filter(([, content]) => content != null && content !== false && content.length !== 0);
+  return h("dl.fields", given.map(([name, content]) => [h("dt", {}, name), h("dd", {}, content)]));
+}
+
+export const fieldsOf = (object, without = []) =>
+  fields(Object.entries(object ?? {}).flatMap(([name, field]) =>
+    without.includes(name) || field == null ? [] : [[words(name), value(field)]]));
+
+export const row = (headers, cells) =>
+  h("tr", cells.map((cell, index) => h("td", { "data-label": headers[index] }, h("div", {}, cell))));
+
+export const table = (headers, body) => h("table", h("thead", h("tr", headers.map((name) => h("th", name)))), body);
+
+export const tabs = (label, choices, chosen, choose) =>
+  h(".tabs", { role: "group", "aria-label": label }, Object.entries(choices).map(([key, name]) =>
+    h("button", { type: "button", "aria-pressed": String(key === chosen), onclick: () => choose(key) }, name)));
+
+export const control = (label, input, ...more) => h(".control", h("label", h("span", label), input), more);
+
+// A button that shows its own failure, and can't be pressed twice.
+export function action(selector, label, act) {
+  const holder = h("span.action");
+  const button = h(selector, { type: "button", onclick: press }, label);
+  async function press() {
+    fill(holder, button);
+    button.disabled = true;
+    await act().catch((error) => append(holder, failure(error)));
+    button.disabled = false;
+  }
+  return append(holder, button);
+}
+
+// Loads a list's first page through `add`, and gives the button for the rest. A page may be empty and not the last.
+export async function paged(path, parameters, add, nothing) {
+  const foot = h(".more");
+  let cursor = parameters.cursor;
+  let any = false;
+  async function load() {
+    let page;
+    for (let tries = 0; tries < 20 && (!page || (page.next && !page.items.length)); tries++) {
+      page = await get(path, { ...parameters, cursor });
+      cursor = page.next;
+    }
+    await add(page.items);
+    any ||= page.items.length > 0;
+    fill(foot, cursor ? action("button", "Show more", load) : !any && nothing);
+  }
+  await load();
+  return foot;
+}
+
+export async function pagedTable(path, parameters, headers, cellsOf, nothing) {
+  const body = h("tbody");
+  const add = (items) => append(body, items.map((item) => row(headers, cellsOf(item))));
+  const foot = await paged(path, parameters, add, nothing);
+  return h("section.card.flush", table(headers, body), foot);
+}
+
+// Redraws `place` for each change of a page's controls, and keeps the address in step without losing the focus.
+export function redrawing(page, parameters, place, draw) {
+  let turn = 0;
+  return async (changes) => {
+    if (changes) history.replaceState(null, "", `#/${page}${query(Object.assign(parameters, changes))}`);
+    const mine = ++turn;
+    place.setAttribute("aria-busy", "true");
+    const content = await draw().catch(failure);
+    if (mine === turn) fill(place, content).removeAttribute("aria-busy");
+  };
+}
+
+let lastScope = null;
+
+// Sets `parameters.scope` if it wasn't given. Suggestions are fetched by prefix, as there may be millions.
+export async function scopePicker(parameters, choose) {
+  const options = h("datalist", { id: "scopes" });
+  async function suggest(prefix) {
+    const { items } = await get("scopes", { prefix });
+    fill(options, items.map(({ scope }) => h("option", { value: scope })));
+    return items;
+  }
+  const first = (await suggest(""))[0]?.scope;
+  lastScope = parameters.scope ||= lastScope ?? first;
+  const input = h("input", {
+    list: "scopes",
+    value: parameters.scope,
+    spellcheck: "false",
+    // A browser suggests only what matches the text, so the text steps aside while the field has the focus.
+    onfocus: () => Object.assign(input, { placeholder: input.value, value: "" }),
+    onblur: () => (input.value ||= parameters.scope ?? ""),
+    oninput: () => suggest(input.value).catch(() => fill(options)),
+    onchange: () => input.value && choose({ scope: (lastScope = input.value) }),
+  });
+  return control("Scope", input, options);
+}
+
+export function citedEvent(event) {
+  const { scope, session_id: id, position, payload } = event;
+  const message = event.event_type === "session.message" && !event.erased;
+  const what = message ? `${text(payload.role)} message` : event.event_type;
+  const where = scope && id && [" · ", link("session", { scope, id, at: position }, "in its session")];
+  return h(
+    "blockquote",
+    h("div", event.erased ? muted("Erased") : value(message ? payload.content : payload)),
+    h("footer.muted", what, " · ", time(event.ts), where),
+  );
+}
