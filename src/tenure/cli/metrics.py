@@ -62,6 +62,7 @@ def _print_report(report: dict[str, Any], *, priced: bool) -> None:
         "day",
         "runs",
         "dead",
+        "open",
         "tool calls",
         "success",
         "p95 ms",
@@ -120,7 +121,9 @@ def _print_report(report: dict[str, Any], *, priced: bool) -> None:
 
 def _day_row(it: dict[str, Any]) -> Sequence[object]:
     return (
-        *(it[name] for name in ("day", "runs", "dead_runs", "tool_calls")),
+        *(it[name] for name in ("day", "runs", "dead_runs")),
+        it["runs_by_outcome"]["open"],
+        it["tool_calls"],
         _percent(it["tool_success_rate"]),
         _latencies(it["tool_latency_ms"])[1],
         it["verdicts"]["deny"] + it["verdicts"]["review"],

@@ -103,16 +103,13 @@ def _go_on(system: System, path: PathLike, progress: Progress | None) -> Exporte
             if tail.last and tail.last.system_id != system.id:
                 raise Conflict(f"{path} is the track of another system, {tail.last.system_id}. Name another file.")
             writing = _Writing(system, progress)
-            if not _predates(tail.last, writing.erasure):
-                return _append(file, path, tail, writing)
+            # The file may hold details that the ledger has lost. An erasure's own verdict is in its commit.
+            if tail.last and writing.erasure > tail.last.position + (tail.last.action == "erase"):  # law: OB-02
+                file.close()  # Windows can't replace a file that is open
+                return msgspec.structs.replace(export_track(system, path, progress=progress), rewritten=True)
+            return _append(file, path, tail, writing)
     except OSError as error:
         raise Unavailable(f"Can't write {path}: {error.strerror}. Mend that, and export again.") from None
-    return msgspec.structs.replace(export_track(system, path, progress=progress), rewritten=True)
-
-
-def _predates(last: Fact | None, erasure: int) -> bool:
-    """Then the file may hold details that the ledger has lost. An erasure's own verdict is in its commit."""
-    return last is not None and erasure > last.position + (last.action == "erase")
 
 
 def _append(file: BinaryIO, path: PathLike, tail: _Tail, writing: _Writing) -> Exported:

@@ -85,6 +85,8 @@ class OtlpExporter:
             if (saved.traces, saved.open_spans) != (self._saved.traces, self._saved.open_spans):
                 self._spans = None
             self._saved, head = saved, extent(self._journal)[0]
+            if not saved.leaf:  # so that a beginning at the ledger's end is kept too
+                self._save()
             try:
                 spans = self._send_spans(head) if TRACES in self._exporters else 0
             finally:
@@ -156,7 +158,7 @@ class OtlpExporter:
             result = self._exporters[signal].export(batch)
         except Exception as error:
             raise Unavailable(f"The exporter of {signal} raised {type(error).__name__}. {advice}") from error
-        if getattr(result, "name", None) != "SUCCESS":
+        if getattr(result, "name", None) != "SUCCESS":  # law: OB-03
             raise Unavailable(f"The receiver didn't take the {signal}. {advice}")
 
     def _save(self, **moved: Any) -> None:

@@ -27,7 +27,7 @@ class Reporter:
 
     def __init__(self, prices: Source | None, thresholds: Source | None) -> None:
         self._prices = Prices({} if prices is None else prices)
-        self._thresholds = Thresholds({} if thresholds is None else thresholds)
+        self._thresholds = Thresholds({} if thresholds is None else thresholds, priced=prices is not None)
         self._tally: Tally | None = None
         self._days: dict[str, _Day] = {}
         self._earlier: tuple[object, Counts] = (None, new_counts())  # the sum of a report's days but the last

@@ -188,7 +188,7 @@ class Track:
 
     def _imported_line(self, envelope: Envelope, body: bytes | None) -> _Rows:
         line = _payload(body)
-        if not (line.get("run_id") and line["ts"]):
+        if not (line.get("run_id") and line["ts"]):  # law: OB-01
             self.unjoined += "line" in line
             return []
         claimed, tool = _as_claimed(envelope, line), claims.tool_of(line)
@@ -207,8 +207,9 @@ class Track:
 
     def _request_before(self, outcome: Envelope) -> Envelope:
         """A call that was taken up again after a crash has several requests."""
-        if outcome.call in self._requests:
-            return self._requests.pop(outcome.call)
+        latest = self._requests.pop(outcome.call, None)
+        if latest and latest.position < outcome.position:
+            return latest
         where, values = " AND session = ? AND type = ?", (outcome.session, types.CALL_REQUESTED)
         first = (outcome.proposed or 1) - 1
         for page in pages(self._database, first, outcome.position, where, values, columns=_COLUMNS, backwards=True):
