@@ -162,6 +162,7 @@ def test_thresholds_give_findings_and_do_nothing(cli, system, run, s, clock):
 
 @only_sqlite
 def test_settings_that_cannot_be_meant_are_refused(system):
+    Path("empty.toml").touch()
     for name, settings, cause in (
         ("prices", {"m": {"input": 1}}, "no output price"),
         ("prices", {"m": {"input": 1, "output": 1, "cahced": 0}}, "cahced"),
@@ -169,6 +170,7 @@ def test_settings_that_cannot_be_meant_are_refused(system):
         ("prices", {"m": {"input": float("nan"), "output": -1}}, "from 0 up"),
         ("prices", {"m": [{"input": 1, "output": 1}] * 2}, "two prices"),
         ("prices", [], "must map"),
+        ("thresholds", "empty.toml", "is empty"),
         ("thresholds", {"sucess_rate": {"min": 0.9}}, "nearest is tool_success_rate"),
         ("thresholds", {"tool_success_rate": {"min": 95}}, "0.95"),
         ("thresholds", {"errors": 3}, "min, max"),
@@ -227,6 +229,7 @@ def test_a_track_file_as_people_keep_it(cli, system, clock):
     Path("track.jsonl").write_bytes("\r\n".join(untidy).encode("utf-16"))
     assert cli("metrics", "--track", "track.jsonl", "--store", "none.db", "--json")["days"] == expected
     assert re.findall(r"track.jsonl:(\d+)", cli.err) == ["23", "24"]
+    assert "bad lines" in cli("metrics", "--track", "track.jsonl", "--check", status=1)
     Path("track.jsonl").write_text("\n".join(reversed(lines)))
     assert "out of order" in cli("metrics", "--track", "track.jsonl", status=1)
     system.export("ledger.jsonl")

@@ -53,6 +53,8 @@ def metrics(
     emit(report, lambda: _print_report(report, priced=settings["prices"] is not None))
     if check and report["findings"]:
         raise click.ClickException(f"The thresholds gave {count(len(report['findings']), 'finding')}.")
+    if check and report.get("bad_lines"):
+        raise click.ClickException("The track has bad lines, so the figures may be wrong. Export it again.")
 
 
 def _print_report(report: dict[str, Any], *, priced: bool) -> None:

@@ -24,6 +24,8 @@ def document_of(source: object, what: str, example: str) -> tuple[Mapping[str, A
     document, label = (read_document(source), str(source)) if isinstance(source, str | os.PathLike) else (source, what)
     if not isinstance(document, Mapping) or not all(isinstance(name, str) for name in document):
         raise Invalid(f"{label} must map names to settings, as in {example}.")
+    if not document and document is not source:  # or a file that lost its content would pass every check
+        raise Invalid(f"{label} is empty. Give it settings, as in {example}.")
     return document, label
 
 

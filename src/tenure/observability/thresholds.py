@@ -19,7 +19,7 @@ _ANY = "*"
 class Thresholds:
     def __init__(self, source: Source, *, priced: bool) -> None:
         document, label = document_of(source, "The thresholds", '{"tool_success_rate": {"min": 0.95}}')
-        self._bounds = [bound for path, entry in document.items() for bound in _bounds(path, entry, label)]
+        self._bounds = sorted(bound for path, entry in document.items() for bound in _bounds(path, entry, label))
         if not priced and any(path.rpartition(".")[2] == "cost" for path, _, _ in self._bounds):
             raise Invalid(f"{label}: a bound on cost could never be broken without a price table. Give one.")
 
