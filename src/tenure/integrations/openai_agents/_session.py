@@ -26,7 +26,7 @@ Wrapper: TypeAlias = RunContextWrapper[Any] | None
 POPPED = "openai_agents.popped"  # hides the message at its `position`
 CLEARED = "openai_agents.cleared"  # hides every message before it
 _HISTORY = (types.MESSAGE, POPPED, CLEARED)
-_PAGE = 4096
+_PAGE = 512
 
 
 class TenureSession(SessionABC):
