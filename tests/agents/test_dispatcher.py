@@ -81,6 +81,11 @@ def test_any_callable_is_an_agent_and_a_failure_stops_no_other(run):
     assert team.compare(ended[4])["eager"].actions == (Action("remember", "k", 1, "review"),)
     assert len(run.system.held()) == 1
 
+    team.submit(team.enrol(lambda turn: (yield), name="lazy"))
+    team.submit(team.enrol(lambda turn: turn.session.observe("seen"), name="writer"))
+    lazy, writer = team.run()
+    assert (lazy.status, run.system.record(writer.result).value) == ("failed", "seen")
+
     async def in_a_notebook():
         team.submit(waits)
         return team.step()
@@ -196,6 +201,7 @@ def test_an_erasure_takes_the_tasks_that_wait(run):
 def test_bad_input_is_refused_and_loses_no_task(run):
     team = team_of(run, strategy=lambda waiting: None)
     refused("invalid", Dispatcher, run, "acme", strategy="fastest")
+    refused("invalid", Dispatcher, run.system, "acme")
     refused("invalid", team.enrol, "echo")
     refused("invalid", team.enrol, echo, name="boss", role="owner")
     refused("conflict", team.enrol, echo)

@@ -3,7 +3,7 @@
 import pytest
 
 from tenure.api.turns import turn_of
-from tests.support import DENY_ALL, HUMAN, QUOTE, held, only_sqlite, refused, types_of
+from tests.support import DENY_ALL, HUMAN, QUOTE, dead_run, held, only_sqlite, refused, types_of
 
 ALLOW_ALL = "permit (principal, action, resource);"
 law = pytest.mark.law
@@ -187,3 +187,11 @@ def test_a_further_action_is_allowed_held_or_denied(system, run, s, agent):
     for bad in ({"actor": HUMAN}, {"role": ""}, {"key": 3}):
         refused("invalid", agent.authorize, "read_persona", **bad)
     refused("invalid", agent.authorize, "remember")
+
+
+@only_sqlite
+def test_a_kill_drops_an_experiments_writes_and_keeps_their_trace(system, store):
+    dead_run(store, then='run.session(scope="acme", actor="agent:a", role="experimental").observe("cheap")')
+    system.boot("agent")
+    assert system.memory("acme").list() == []
+    assert [each.payload["value"] for each in system.events(event_type="memory.*")] == ["cheap"]

@@ -46,6 +46,9 @@ def test_each_change_is_a_version_and_the_old_ones_stay(system, personas):
     assert personas.save(HELPER) == 4
     refused("not_found", reader.get, "helper", version=9)
     refused("not_found", Personas(system, "other").get, "helper")
+    refused("not_found", personas.change, "helper", remove_cards=["triage", "typo"])
+    refused("invalid", personas.change, "helper", identity="Ada")
+    assert personas.change("helper", cards=TRIAGE, preferences=[BRIEF, replace(BRIEF, confidence=0.1)]) == 4
     refused("readonly", reader.save, replace(HELPER, cards=()))
     refused("invalid", personas.save, replace(HELPER, cards=(TRIAGE, TRIAGE)))
     refused("invalid", personas.save, replace(HELPER, identity={"age": 3}))

@@ -38,6 +38,8 @@ class Dispatcher:
         reads: Iterable[Scope] = (),
         max_attempts: int = 3,
     ) -> None:
+        if not isinstance(run, Run):
+            raise Invalid(f"A dispatcher belongs to a run, not to {brief(run)}. Give system.boot(app), or its `sync`.")
         if type(max_attempts) is not int or max_attempts < 1:
             raise Invalid(f"max_attempts is a whole number from 1 up, not {brief(max_attempts)}.")
         self.strategy, self._choose = strategy_of(strategy)

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from tenure import Corrupt, Invalid, NeedsReview, Run, RunEnded, Session, Unavailable
+from tenure import Corrupt, Invalid, NeedsReview, Record, Run, RunEnded, Session, Unavailable
 from tenure.agents.tasks import Task
 from tenure.api.turns import turn_of
 from tenure.basics.names import Scope
@@ -82,8 +82,7 @@ def take_turn(run: Run, scope: Scope, reads: tuple[Scope, ...], agent: Enrolled,
             turn = Turn(run, session, task, agent.persona)
             try:
                 with turn_of(agent.actor):
-                    result = agent.function(turn)
-                    return {"status": "done", "result": _awaited(result) if inspect.isawaitable(result) else result}
+                    return {"status": "done", "result": _result_of(agent.function(turn))}
             except NeedsReview as waiting:  # no failure, so an experiment's proposal is filed
                 return {"status": "held", "error": str(waiting)}
     except (RunEnded, Corrupt):
@@ -97,6 +96,13 @@ def take_turn(run: Run, scope: Scope, reads: tuple[Scope, ...], agent: Enrolled,
 def without_result(ending: dict[str, Any], error: Invalid) -> dict[str, Any]:
     """The work was done all the same, so it is not called a failure."""
     return {"status": ending["status"], "error": f"Its result was not kept. {error}"}
+
+
+def _result_of(returned: Any) -> Any:
+    if inspect.isgenerator(returned) or inspect.isasyncgen(returned):
+        raise Invalid("The agent is a generator, so none of it ran. Return its result.")
+    result = _awaited(returned) if inspect.isawaitable(returned) else returned
+    return result.id if isinstance(result, Record) else result
 
 
 def _awaited(awaitable: Awaitable[Any]) -> Any:

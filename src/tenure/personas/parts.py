@@ -58,9 +58,11 @@ def portable(persona: Persona) -> dict[str, Any]:
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise Invalid(f"Two cards are named {brief(twice)}. Give each its own name.")
+    preferences: dict[tuple[str, str], dict[str, Any]] = {}
     for preference in plain["preferences"]:
         del preference["sources"], preference["record"]
-    return plain
+        preferences.setdefault((preference["kind"], preference["value"]), preference)  # the earlier counts
+    return plain | {"preferences": list(preferences.values())}
 
 
 def diff(before: Persona, after: Persona) -> list[Difference]:

@@ -17,6 +17,7 @@ _KINDS: dict[str, Kind] = {
     "style_rules": "style",
     "format_preferences": "format",
     "format_rules": "format",
+    "formats": "format",
     "interests": "interest",
     "likes": "interest",
     "dislikes": "dislike",
@@ -35,7 +36,9 @@ def shape_of(document: dict[str, Any]) -> str | None:
     preferences = document.get("preferences")
     if "user_id" in document or (isinstance(preferences, dict) and "kind" not in preferences):
         return _PROFILE
-    return _STATE if any(field in document for field in (*_OF_STATE, "country", "sources")) else None
+    if any(field in document for field in (*_OF_STATE, "country", "sources")):
+        return _STATE
+    return _PROFILE if "locale" in document else None
 
 
 def persona_of(document: dict[str, Any], shape: str, default_name: str) -> tuple[Persona, tuple[str, ...]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -70,18 +70,19 @@ class Personas:
         self,
         name: str,
         *,
-        identity: Mapping[str, str] | None = None,
+        identity: dict[str, str] | None = None,
         preferences: Iterable[Preference] | None = None,
         cards: Iterable[Card] = (),
         remove_cards: Iterable[str] = (),
     ) -> int:
         """Replaces just the parts that are given, so it needs no reading of the rest. Returns the version."""
-        self._stored(name)
-        fields: dict[str, Any] = {} if identity is None else {"identity": dict(identity)}
-        fields |= {} if preferences is None else {"preferences": tuple(preferences)}
-        added = tuple(cards)
-        portable(Persona(name=name, cards=added, **fields))
-        removed = {remove_cards} if isinstance(remove_cards, str) else set(remove_cards)
+        known = {card.name for card in self._stored(name).cards}
+        fields: dict[str, Any] = {} if identity is None else {"identity": identity}
+        fields |= {} if preferences is None else {"preferences": _several(preferences)}
+        given = msgspec.convert(portable(Persona(name=name, cards=_several(cards), **fields)), Persona)
+        added, removed = given.cards, _several(remove_cards)
+        if missing := [each for each in removed if each not in known]:
+            raise NotFound(f"{brief(name)} has no card {brief(missing[0])} to remove. Check the spelling.")
         return self._revise(name, lambda old: replace(_with_cards(old, added, removed), **fields))[0]
 
     def activate(self, name: str, *, version: int | None = None) -> Persona:
@@ -236,6 +237,10 @@ def _persona_in(event: Event) -> Persona:
 def _with_cards(persona: Persona, added: Iterable[Card], removed: Iterable[str]) -> Persona:
     cards = {card.name: card for card in (*persona.cards, *added)}
     return replace(persona, cards=tuple(card for name, card in cards.items() if name not in removed))
+
+
+def _several(given: Any) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str | dict) else (given,)
 
 
 def _without(fields: dict[str, Any], name: str) -> dict[str, Any]:
