@@ -69,10 +69,10 @@ def test_a_later_export_adds_its_new_events_unless_the_session_went_on_or_was_de
 @only_sqlite
 def test_credentials_are_dropped_and_bad_events_are_named(run, system, service):
     good = {"author": "user", "timestamp": 1.5, "actions": {"requestedAuthConfigs": {"1": {"secret": "Marker"}}}}
-    events = [good, {"author": "user"}, {"timestamp": 2, "content": {"parts": 7}}, 3]
+    events = [good, {"author": "user"}, {"timestamp": 2, "content": {"parts": 7}}, 3, {"timestamp": 1.7e12}]
     file = save([{"id": "chat", "appName": "shop", "userId": "ana", "events": events}, {"appName": "a", "userId": ""}])
     summary = import_sessions(run, file)
-    assert [each.where for each in summary.problems] == ["entry 2", *(f"entry 1, event {n}" for n in (2, 3, 4))]
+    assert [each.where for each in summary.problems] == ["entry 2", *(f"entry 1, event {n}" for n in (2, 3, 4, 5))]
     assert "credentials" in summary.warnings[0] and "Marker" not in repr(system.payloads())
     assert import_sessions(run, file).known == len(stored(service).events) == 1
 

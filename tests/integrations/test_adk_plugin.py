@@ -244,3 +244,12 @@ def test_bad_arguments_are_refused_at_once(system):
         memory_tools(actor=HUMAN)
     with pytest.raises(tenure.Invalid, match="no option"):
         TenurePlugin(tools={"pay": {"destructiv": True}})
+
+
+def test_a_transfer_is_a_call_and_the_next_agent_acts_in_its_own_name(run, system, pay):
+    cashier = Agent(name="cashier", model=Script(moves=[call("pay", amount=1)]), tools=[pay])
+    turn(runner_of(run, sub_agents=[cashier]), call("transfer_to_agent", agent_name="cashier"))
+    assert [(each.tool, each.actor, each.status) for each in system.calls.list()] == [
+        ("transfer_to_agent", "agent:clerk", "ok"),
+        ("pay", "agent:cashier", "ok"),
+    ]

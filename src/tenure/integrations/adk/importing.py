@@ -21,6 +21,7 @@ from tenure.integrations.adk import messages
 from tenure.integrations.adk.shelf import ACTOR, Shelf, adopt_shared_state
 
 _IMPORTED = "adk.session_imported"
+_YEAR_9999 = 253_370_764_800
 _SHARED = (State.APP_PREFIX, State.USER_PREFIX)
 _AUTH_CONFIGS = ("requested_auth_configs", "requestedAuthConfigs")
 _EVENT_FIELDS = {name for key, field in Event.model_fields.items() for name in (key, field.alias)}
@@ -146,6 +147,8 @@ class _Import:
             fault = error.errors()[0]
             path = brief(".".join(map(str, fault["loc"])))
             raise tenure.Invalid(f"ADK can't read it, at {path}: {fault['msg']}.") from None
+        if not 0 <= event.timestamp < _YEAR_9999:
+            raise tenure.Invalid(f"Its timestamp {brief(event.timestamp)} is not a time in seconds since 1970.")
         if any(call.name == "adk_request_credential" for call in event.get_function_calls()):
             self._notes.warn("Calls to adk_request_credential were kept, and may hold credentials too.")
         return event
