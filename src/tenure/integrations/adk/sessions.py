@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 from weakref import WeakValueDictionary
@@ -82,15 +84,14 @@ class TenureSessionService(BaseSessionService):
         shelf = Shelf(self.run, session.app_name, session.user_id, session.id)
         loop = asyncio.get_running_loop()
         async with self._turns.setdefault((id(loop), id(session)), asyncio.Lock()):
-            storing = loop.run_in_executor(None, _append, shelf, session, said, delta)
+            append = _once(lambda: _append(shelf, session, said, delta))
             try:
-                await asyncio.shield(storing)
+                marker = await loop.run_in_executor(None, append)
             except asyncio.CancelledError:  # the commit goes on, and ADK will append to this object to seal the turn
-                await asyncio.wait([storing])
-                if storing.exception() is None:
-                    self._apply(session, whole, storing.result())
+                with suppress(tenure.TenureError, StaleSessionError, SessionNotFoundError):
+                    self._apply(session, whole, await loop.run_in_executor(None, append))
                 raise
-            self._apply(session, whole, storing.result())
+            self._apply(session, whole, marker)
 
     def _apply(self, session: Session, events: Sequence[Event], marker: str) -> None:
         session._storage_update_marker = marker
@@ -107,6 +108,25 @@ class TenureSessionService(BaseSessionService):
         bare = GetSessionConfig(num_recent_events=0)
         found = (_load(shelf, bare) for user in users for shelf in shelves(self.run, app_name, user))
         return sorted(filter(None, found), key=lambda each: (each.last_update_time, each.user_id, each.id))
+
+
+def _once(work: Callable[[], str]) -> Callable[[], str]:
+    """A second call waits for the first one's outcome. That costs less than shielding every append."""
+    lock = threading.Lock()
+    outcome: list[str | Exception] = []
+
+    def run() -> str:
+        with lock:
+            if not outcome:
+                try:
+                    outcome.append(work())
+                except Exception as error:  # noqa: BLE001 - it is raised below
+                    outcome.append(error)
+        if isinstance(outcome[0], Exception):
+            raise outcome[0]
+        return outcome[0]
+
+    return run
 
 
 def _refuse_ungoverned_calls(events: Sequence[Event]) -> None:
