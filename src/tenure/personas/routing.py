@@ -1,0 +1,142 @@
+"""Choosing an agent, a model and a format for a request. Each choice is a decision that rests on its grounds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import msgspec
+
+from tenure import Event, Invalid, Record, Session
+from tenure.basics.names import brief, check_name
+from tenure.ledger import values
+from tenure.personas.facets import FACETS, facet_of, mentioned_in, topic_of
+from tenure.personas.model import Persona, Preference
+from tenure.personas.rendering import instructions
+
+Options: TypeAlias = Mapping[str, Iterable[str]]
+"""The names to choose among, each with the topics, styles or formats that it suits."""
+
+# A word such as "table" in a request is seldom about the answer, unless it comes after "as a" or "in".
+_LAYOUT_ASKED = [
+    (facet.name, re.compile(rf"(?<!\bnot )(?<!n't )\b(?:as|in|into|use|using) (?:an? )?(?:{facet.words})\b", re.I))
+    for facet in FACETS
+    if facet.axis == "layout"
+]
+
+
+class Choice(msgspec.Struct, frozen=True, kw_only=True):
+    """`decision` is its record: give that to `why`."""
+
+    name: str
+    reason: str
+    decision: Record
+
+
+class Routing(msgspec.Struct, frozen=True, kw_only=True):
+    """A choice is `None` where there was nothing to choose. `instructions` is the persona, in the chosen format."""
+
+    agent: Choice | None = None
+    model: Choice | None = None
+    format: Choice | None = None
+    instructions: str = ""
+
+
+class _Pick(NamedTuple):
+    name: str
+    reason: str  # never the user's words, since a decision is erased only with its whole scope
+    preferences: list[Preference]
+    asked: list[str]
+
+
+def route(
+    session: Session,
+    persona: Persona,
+    request: Event | str = "",
+    *,
+    agents: Options | None = None,
+    models: Options | None = None,
+    formats: Options | None = None,
+) -> Routing:
+    """The request counts first, then the persona's preferences in their order, then the order of the options.
+
+    Give the request as the event of its message, and `why` shows that too. With no `formats`, any can be chosen.
+    """
+    if not isinstance(request, Event | str) or not isinstance(persona, Persona):
+        raise Invalid("route takes a session, a Persona, and the request as text or as its message's event.")
+    content = request if isinstance(request, str) else (request.payload or {}).get("content")
+    text = "\n".join(values.texts_in(content))
+    said = mentioned_in(text)
+    picks = {
+        what: _pick(checked_options(options, f"{what}s"), said, persona)
+        for what, options in (("agent", agents), ("model", models), ("format", formats))
+        if options is not None
+    }
+    if formats is None and (pick := _any_format(text, persona)):
+        picks["format"] = pick
+    with session.batch():
+        choices = {what: _record(session, persona, request, what, pick) for what, pick in picks.items()}
+    layout = picks["format"].name if "format" in picks else None
+    return Routing(**choices, instructions=instructions(persona, format=layout))
+
+
+def checked_options(options: Any, what: str) -> dict[str, tuple[str, ...]]:
+    usage = f"{what} maps each name to what it suits, such as {{'general': [], 'chef': ['cooking']}}"
+    if not isinstance(options, Mapping) or not options:
+        raise Invalid(f"{usage}, not {brief(options)}.")
+    checked = {}
+    for name, suits in options.items():
+        terms = (suits,) if isinstance(suits, str) or not isinstance(suits, Iterable) else tuple(suits)
+        if not all(isinstance(term, str) and term.strip() for term in terms):
+            raise Invalid(f"{usage}, and {brief(name)} has {brief(suits)}.")
+        checked[check_name(name, f"name in {what}")] = terms
+    return checked
+
+
+def _pick(options: dict[str, tuple[str, ...]], said: frozenset[str], persona: Persona) -> _Pick:
+    asked = {name: [term for term in terms if topic_of(term) <= said] for name, terms in options.items()}
+    most = max(map(len, asked.values()))
+    left = [name for name in options if len(asked[name]) == most]
+    counted: list[Preference] = []
+    for preference in persona.preferences:
+        about = mentioned_in(preference.value)
+        suited = {name for name in left if any(topic_of(term) <= about for term in options[name])}
+        wanted = [name for name in left if (name in suited) != (preference.kind == "dislike")]
+        if suited and wanted and (len(wanted) < len(left) or preference.kind != "dislike"):
+            left = wanted
+            counted.append(preference)
+    name = next((name for name in left if not options[name]), left[0])
+    reasons = ["it suits the request"] if most else []
+    reasons += dict.fromkeys(map(_reason, counted))
+    return _Pick(name, ", and ".join(reasons) or "it is the default", counted, asked[name])
+
+
+def _any_format(text: str, persona: Persona) -> _Pick | None:
+    if asked := next((name for name, asking in _LAYOUT_ASKED if asking.search(text)), None):
+        return _Pick(asked, "the request asks for it", [], [asked])
+    for preference in persona.preferences:
+        facet = facet_of(preference.value)
+        if preference.kind == "format" and (facet is None or facet.axis in ("layout", "markup")):
+            return _Pick(facet.name if facet else preference.value, _reason(preference), [preference], [])
+    return None
+
+
+def _reason(preference: Preference) -> str:
+    how = "a stated" if preference.stated else "an inferred"
+    if preference.kind == "dislike":
+        return f"it avoids {how} dislike"
+    return f"it suits {how} {preference.kind}{'' if preference.kind == 'interest' else ' preference'}"
+
+
+def _record(session: Session, persona: Persona, request: Event | str, what: str, pick: _Pick) -> Choice:
+    """A decision needs a basis, so grounds that are not yet in memory are observed first."""
+    grounds: list[Record | str] = [each.record for each in pick.preferences if each.record]
+    unrecorded = [{each.kind: each.value} for each in pick.preferences if not each.record]
+    if pick.asked or unrecorded or not grounds:
+        seen: dict[str, Any] = {"routing": what, "request_mentions": pick.asked}
+        if unrecorded:
+            seen |= {"persona": persona.name, "version": persona.version, "preferences": unrecorded}
+        grounds.append(session.observe(seen, source="routing", because=request if isinstance(request, Event) else ()))
+    decision = session.decide({what: pick.name, "reason": pick.reason}, based_on=grounds, risk="low")
+    return Choice(name=pick.name, reason=pick.reason, decision=decision)
