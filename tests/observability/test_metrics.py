@@ -1,12 +1,17 @@
 """Each metric, on a ledger small enough to work the answer out by hand."""
 
 import json
+import math
 import re
 from contextlib import suppress
 from pathlib import Path
 
+from hypothesis import given
+from hypothesis import strategies as st
+
 import tenure
 from tenure.observability import Metrics, export_track, track_metrics
+from tenure.observability.histogram import Histogram, percentiles
 from tests.observability.support import MARKER, be_busy, timed_call, track_of, with_tools
 from tests.support import DENY_ALL, HUMAN, QUOTE, ROOT, dead_run, held, only_sqlite, refused
 
@@ -249,3 +254,15 @@ def test_each_metric_is_defined_once(system):
     page = (ROOT / "docs/protocol/observability.md").read_text(encoding="utf-8").partition("## Metrics")[2]
     defined = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (`.*?) \|", page.partition("\n## ")[0], re.MULTILINE)))
     assert sorted(defined) == sorted(report_of(system)["total"])
+
+
+@given(st.lists(st.lists(st.floats(0, 1e9) | st.integers(0, 20), min_size=1), min_size=2, max_size=4))
+def test_histograms_agree_with_sorting(groups):
+    parts = [Histogram() for _ in groups]
+    for part, group in zip(parts, groups, strict=True):
+        for latency in group:
+            part.add(latency)
+    parts[0].update(parts.pop())
+    ordered = sorted(float(f"{latency:.3g}") for group in groups for latency in group)
+    ranks = (math.ceil(share * len(ordered) / 100) for share in (50, 90, 95, 99, 100))
+    assert list(percentiles(parts).values()) == [ordered[rank - 1] for rank in ranks]

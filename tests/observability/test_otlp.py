@@ -132,6 +132,18 @@ def test_spans_that_are_open_at_a_stop_end_in_a_later_export(system, store, cloc
 
 
 @only_sqlite
+def test_a_span_that_is_erased_while_open_is_not_sent(system, run, s, receiver):
+    exporter = OtlpExporter(system, POSITION, endpoint=f"{receiver.url}/v1/traces", signals=["traces"])
+    run.session(scope="kept")
+    with pytest.raises(tenure.RunEnded), s.span(MARKER):
+        exporter.send()
+        run.erase("acme", actor=HUMAN, reason="Asked for")
+        run.shutdown()
+        exporter.send()
+    assert [span.name for span in receiver.spans()] == ["invoke_agent agent"]
+
+
+@only_sqlite
 @pytest.mark.law("OB-03")
 def test_what_a_receiver_refuses_is_sent_later_and_nothing_twice(run, s, clock, receiver, send):
     timed_call(with_tools(run) and s, clock, "search", 5)

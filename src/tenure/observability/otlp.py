@@ -67,6 +67,7 @@ class OtlpExporter:
         self._spans: Spans | None = None  # as of the saved position
         self._sending = threading.Lock()
         self._follower: Follower | None = None
+        self._closed = False
 
     @property
     def position(self) -> int:
@@ -82,9 +83,11 @@ class OtlpExporter:
         """Sends all that is new. Returns the numbers of `spans` and `points`, and the `position`."""
         with self._sending:
             saved = bookmark.load(self._journal, self._path, self._after)
-            if (saved.traces, saved.open_spans) != (self._saved.traces, self._saved.open_spans):
+            head, erasure = extent(self._journal)
+            moved = (saved.traces, saved.open_spans) != (self._saved.traces, self._saved.open_spans)
+            if moved or erasure > saved.traces:  # open spans hold names, which an erasure may have taken
                 self._spans = None
-            self._saved, head = saved, extent(self._journal)[0]
+            self._saved = saved
             if not saved.leaf:  # so that a beginning at the ledger's end is kept too
                 self._save()
             try:
@@ -96,12 +99,15 @@ class OtlpExporter:
     def start(self, interval: times.Duration = 1) -> Self:
         """Sends what is new every `interval`, and more seldom while that fails."""
         seconds = times.duration(interval, "interval") / times.SECOND
+        if self._closed:
+            raise Invalid("This exporter is closed. Make another with the same position file.", code="closed")
         if self._follower is None:
             self._follower = Follower(self._path, self.send, self._let_go, seconds)
         return self
 
     def close(self, wait: float = 2) -> None:
         """Waits that many seconds at most for a last sending. What isn't sent by then is sent by the next export."""
+        self._closed = True
         if self._follower is None:
             self._let_go()
         else:

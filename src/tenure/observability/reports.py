@@ -9,7 +9,7 @@ from tenure.basics import times
 from tenure.observability.prices import Prices
 from tenure.observability.settings import Source
 from tenure.observability.summary import Summary, summarize
-from tenure.observability.tally import Counts, Tally, add_into, new_counts
+from tenure.observability.tally import Counts, Tally
 from tenure.observability.thresholds import Thresholds
 
 Report: TypeAlias = dict[str, Any]
@@ -30,12 +30,12 @@ class Reporter:
         self._thresholds = Thresholds({} if thresholds is None else thresholds, priced=prices is not None)
         self._tally: Tally | None = None
         self._days: dict[str, _Day] = {}
-        self._earlier: tuple[object, Counts] = (None, new_counts())  # the sum of a report's days but the last
+        self._earlier: tuple[object, Counts] = (None, Counts())  # the sum of a report's days but the last
         self._total: tuple[object, Summary] = (None, {})
 
     def report(self, tally: Tally, since: times.When | None, until: times.When | None) -> Report:
         if tally is not self._tally:
-            self._tally, self._days, self._earlier, self._total = tally, {}, (None, new_counts()), (None, {})
+            self._tally, self._days, self._earlier, self._total = tally, {}, (None, Counts()), (None, {})
         first = "" if since is None else times.to_text(times.start_of(since, "since"))[:10]
         last = "9999-12-31" if until is None else times.to_text(times.last_instant_of(until, "until"))[:10]
         days = {day: self._day(tally, day) for day in sorted(tally.days) if first <= day <= last}
@@ -54,12 +54,13 @@ class Reporter:
         return known
 
     def _priced(self, counts: Counts, day: str) -> Counts:
-        priced = counts.copy()
-        for (measure, model), usage in counts.items():
+        priced = Counts()
+        priced.counters, priced.latencies = counts.counters.copy(), counts.latencies
+        for (measure, model), usage in counts.counters.items():
             if measure == "usage":
                 cost = self._prices.cost(model, day, usage)
                 extra: dict[str, Any] = {"unpriced_calls": usage["model_calls"]} if cost is None else {"cost": cost}
-                priced[measure, model] = Counter({**usage, **extra})
+                priced.counters[measure, model] = Counter({**usage, **extra})
         return priced
 
     def _total_of(self, days: dict[str, _Day]) -> Summary:
@@ -68,12 +69,12 @@ class Reporter:
             parts = [each.counts for each in days.values()]
             if self._earlier[0] != versions[:-1]:
                 self._earlier = (versions[:-1], _merged(parts[:-1]))
-            self._total = (versions, summarize(_merged([self._earlier[1], *parts[-1:]])))
+            self._total = (versions, summarize(self._earlier[1], *parts[-1:]))
         return self._total[1]
 
 
 def _merged(parts: list[Counts]) -> Counts:
-    total = new_counts()
+    total = Counts()
     for part in parts:
-        add_into(total, part)
+        total.update(part)
     return total

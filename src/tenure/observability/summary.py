@@ -2,46 +2,49 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
-from itertools import accumulate
 from typing import Any, TypeAlias
 
 from tenure.capabilities.failures import ERROR, OK, STATUSES, TIMEOUT, UNKNOWN
 from tenure.observability import facts
+from tenure.observability.histogram import Histogram, percentiles
 from tenure.observability.tally import ABANDONED, DEAD, OUTCOMES, RECOVERED, Counts
 from tenure.policy.verdict import ALLOW, DENY, REVIEW
 
 Summary: TypeAlias = dict[str, Any]
 
-_PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
 _WRITE_STEPS = ("proposed", "committed", "blocked", "held")
 
 
-def summarize(counts: Counts) -> Summary:
-    """The model measures of `counts` include `cost` and `unpriced_calls`, once they have been priced."""
+def summarize(*parts: Counts) -> Summary:
+    """Of the parts together. Their `usage` includes `cost` and `unpriced_calls`, once they have been priced."""
+    keys = sorted({key for part in parts for key in part.counters})
 
     def named(measure: str) -> dict[str, Counter[Any]]:
-        return {name: counts[kind, name] for kind, name in sorted(counts) if kind == measure}
+        own = (key for key in keys if key[0] == measure)
+        return {key[1]: _sum(part.counters.get(key, Counter()) for part in parts) for key in own}
+
+    def timed(measure: str, *names: str) -> list[Histogram]:
+        return [part.latencies[measure, name] for name in names for part in parts if (measure, name) in part.latencies]
 
     runs, verdicts, errors, refusals = (_sum(named(it).values()) for it in ("runs", "verdicts", "errors", "refusals"))
-    calls, call_latency, usage, model_latency = map(named, ("calls", "call_latency", "usage", "model_latency"))
+    calls, usage = named("calls"), named("usage")
     return {
         "runs": runs.total(),
         "runs_by_outcome": _each(OUTCOMES, runs),
         "dead_runs": runs[DEAD] + runs[RECOVERED] + runs[ABANDONED],
-        **_of_tools(_sum(calls.values()), _sum(call_latency.values())),
-        "tools": {tool: _of_tools(each, call_latency.get(tool, Counter())) for tool, each in calls.items()},
+        **_of_tools(_sum(calls.values()), timed("calls", *calls)),
+        "tools": {tool: _of_tools(each, timed("calls", tool)) for tool, each in calls.items()},
         "verdicts": _each((ALLOW, DENY, REVIEW), verdicts),
         "refusal_rate": _share(verdicts[DENY] + verdicts[REVIEW], verdicts.total()),
         "refusal_reasons": dict(sorted(refusals.items(), key=lambda pair: (-pair[1], pair[0]))),
         "writes_by_zone": {zone: _each(_WRITE_STEPS, each) for zone, each in named("writes").items()},
         "errors": errors.total(),
         "errors_by_layer": _each(facts.LAYERS, errors),
-        **_of_models(_sum(usage.values()), _sum(model_latency.values())),
-        "models": {model: _of_models(each, model_latency.get(model, Counter())) for model, each in usage.items()},
+        **_of_models(_sum(usage.values()), timed("usage", *usage)),
+        "models": {model: _of_models(each, timed("usage", model)) for model, each in usage.items()},
     }
 
 
@@ -56,32 +59,23 @@ def flattened(summary: Mapping[str, Any], prefix: str = "") -> dict[str, float |
     return numbers
 
 
-def _of_tools(statuses: Counter[str], latency: Counter[float]) -> Summary:
+def _of_tools(statuses: Counter[str], latency: list[Histogram]) -> Summary:
     return {
         "tool_calls": statuses.total(),
         "tool_calls_by_status": _each(STATUSES, statuses),
         "tool_success_rate": _share(statuses[OK], sum(statuses[each] for each in (OK, ERROR, TIMEOUT, UNKNOWN))),
-        "tool_latency_ms": _percentiles(latency),
+        "tool_latency_ms": percentiles(latency),
     }
 
 
-def _of_models(usage: Counter[str], latency: Counter[float]) -> Summary:
+def _of_models(usage: Counter[str], latency: list[Histogram]) -> Summary:
     cost: Decimal | int | None = usage.get("cost")
     return {
         **{name: usage[name] for name in ("model_calls", *facts.TOKENS)},
-        "model_latency_ms": _percentiles(latency),
+        "model_latency_ms": percentiles(latency),
         "cost": None if cost is None else float(cost),
         "unpriced_calls": usage["unpriced_calls"],
     }
-
-
-def _percentiles(histogram: Counter[float]) -> dict[str, float | None]:
-    """By nearest rank, so each is a latency that some call had."""
-    ordered = sorted(histogram)
-    if not ordered:
-        return dict.fromkeys(_PERCENTILES)
-    ranks = list(accumulate(map(histogram.__getitem__, ordered)))
-    return {name: ordered[bisect_left(ranks, -(-share * ranks[-1] // 100))] for name, share in _PERCENTILES.items()}
 
 
 def _sum(counters: Iterable[Counter[Any]]) -> Counter[Any]:

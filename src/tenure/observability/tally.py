@@ -4,28 +4,31 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tenure.capabilities.failures import RUNNING, UNKNOWN
 from tenure.observability import facts
 from tenure.observability.facts import Fact
+from tenure.observability.histogram import Histogram
 from tenure.policy.verdict import ALLOW
 
 OPEN, DEAD, RECOVERED, ABANDONED = "open", "dead", "recovered", "abandoned"
 OUTCOMES = ("normal", "exception", "signal", "atexit", "other", OPEN, DEAD, RECOVERED, ABANDONED)
 UNNAMED = "(none)"  # what was erased, or was never said
 
-# Each measure is a counter under a key such as ("calls", "search"), so that days merge by adding.
-Counts: TypeAlias = defaultdict[tuple[str, str], Counter[Any]]
 
+class Counts:
+    """A day's measures, each under a key such as ("calls", "search"). Days merge by adding."""
 
-def new_counts() -> Counts:
-    return defaultdict(Counter)
+    def __init__(self) -> None:
+        self.counters: defaultdict[tuple[str, str], Counter[Any]] = defaultdict(Counter)
+        self.latencies: defaultdict[tuple[str, str], Histogram] = defaultdict(Histogram)
 
-
-def add_into(total: Counts, part: Counts) -> None:
-    for key, counter in part.items():
-        total[key].update(counter)
+    def update(self, other: Counts) -> None:
+        for key, counter in other.counters.items():
+            self.counters[key].update(counter)
+        for key, histogram in other.latencies.items():
+            self.latencies[key].update(histogram)
 
 
 class _Counted(NamedTuple):
@@ -43,7 +46,7 @@ class Tally:
     """
 
     def __init__(self, scopes: Collection[int] | None = None) -> None:
-        self.days: defaultdict[str, Counts] = defaultdict(new_counts)
+        self.days: defaultdict[str, Counts] = defaultdict(Counts)
         self.changes: Counter[str] = Counter()  # by day, so that a summary can be kept until its day changes
         self.scopes = scopes
         self._runs: dict[str, _Counted] = {}
@@ -72,7 +75,7 @@ class Tally:
             self._counters[row.event_type](row, row.timestamp[:10])
 
     def _count(self, day: str, measure: tuple[str, str], what: object, amount: int = 1) -> None:
-        self.days[day][measure][what] += amount
+        self.days[day].counters[measure][what] += amount
         self.changes[day] += 1
 
     def _begin(self, day: str, measure: tuple[str, str], state: str) -> _Counted:
@@ -121,7 +124,7 @@ class Tally:
         if status == UNKNOWN and row.call_id:
             self._unknown[row.call_id] = call
         if row.latency_ms is not None:
-            self._count(call.day, ("call_latency", tool), _rounded(row.latency_ms))
+            self.days[call.day].latencies["calls", tool].add(row.latency_ms)
 
     def _oldest_imported(self, row: Fact) -> _Counted | None:
         waiting = self._imported.pop((row.run_id, row.session, row.tool), None)
@@ -142,12 +145,8 @@ class Tally:
     def _model_finished(self, row: Fact, day: str) -> None:
         model = row.model or UNNAMED
         self._count(day, ("usage", model), "model_calls")
+        usage = self.days[day].counters["usage", model]
         for kind in facts.TOKENS:
-            self._count(day, ("usage", model), kind, getattr(row, kind) or 0)
+            usage[kind] += getattr(row, kind) or 0
         if row.latency_ms is not None:
-            self._count(day, ("model_latency", model), _rounded(row.latency_ms))
-
-
-def _rounded(latency: float) -> float:
-    """Three significant digits keep a histogram small, and every percentile within half a percent."""
-    return float(f"{latency:.3g}")
+            self.days[day].latencies["usage", model].add(row.latency_ms)

@@ -11,7 +11,7 @@ from tenure.basics.names import brief
 from tenure.errors import Invalid
 from tenure.observability.settings import Source, amount, document_of, fields_of, matches
 from tenure.observability.summary import Summary, flattened, summarize
-from tenure.observability.tally import new_counts
+from tenure.observability.tally import Counts
 
 _ANY = "*"
 
@@ -55,10 +55,10 @@ def _check_path(path: str, where: str) -> None:
     """Against a summary in which `*` stands for every name that users choose."""
     from difflib import get_close_matches
 
-    counts = new_counts()
+    counts = Counts()
     for measure in ("calls", "writes", "usage"):
-        counts[measure, _ANY] = Counter()
-    counts["refusals", ""][_ANY] = 1
+        counts.counters[measure, _ANY] = Counter()
+    counts.counters["refusals", ""][_ANY] = 1
     known = list(flattened(summarize(counts)))
     if not any(matches(each, path) or matches(path, each) for each in known):
         nearest = get_close_matches(re.sub(r"\s", "_", path.lower()), known, 1, 0)[0]
