@@ -44,7 +44,8 @@ def test_a_record_arrives_as_an_observation_and_its_retraction_shows_what_rested
     assert bakery.peers.withdrawn("mill") == []
     bakery.s.retract(price, reason="marker")
     assert (bakery.peers.withdrawn("mill"), bakery.peers.withdrawn()) == ([price.id], [])
-    retraction = bakery.peers.share(bakery.peers.withdrawn("mill"))
+    retraction = bakery.peers.share(bakery.peers.withdrawn("mill"), to="mill")
+    assert bakery.peers.withdrawn("mill") == []
     assert "marker" not in retraction.to_json() and "38.50" not in retraction.to_json()
     delivery = mill.peers.receive(retraction, scope="acme", actor=HUMAN)
     assert {each.id: each.status for each in delivery.retracted} == {heard.id: "retracted", copied.id: "retracted"}

@@ -160,6 +160,26 @@ def test_a_caller_signs_only_what_its_own_ledger_says(mill, bakery, lorries):
     assert (settled.ok, settled.mended, settled.their_balance) == (True, 1, 5)
 
 
+def test_a_person_can_concede_a_call_whose_answer_was_lost(mill, bakery, lorries):
+    mill.on_the_way = losing("call", after_it_acted=True)
+    lost = failure(bakery, "mill.quote", {"sacks": 1})
+    assert [(each.ours, each.theirs) for each in bakery.peers.settle("mill").differences] == [("error", "ok")]
+    refused("PO-02", bakery.peers.settle, "mill", concede=lost.call_id)
+    refused("not_found", mill.peers.settle, "bakery", concede=lost.call_id, actor=HUMAN)
+    settled = bakery.peers.settle("mill", concede=lost.call_id, actor=HUMAN)
+    assert (settled.ok, settled.balance) == (True, -1)
+    assert [event.actor for event in bakery.system.events(event_type="peer.receipt_kept")] == [HUMAN]
+
+
+def test_a_call_that_was_paid_for_does_not_run_again_after_its_erasure(mill, bakery, lorries):
+    bakery.s.call("mill.deliver", {"sacks": 1})
+    order = json.loads(next(body for path, _, body in mill.requests if path == "/peer/call"))["content"]
+    assert mill.answer(*bakery.request(mill, "call", order))["result"] == "on its way"
+    mill.run.erase(("peers", bakery.id), actor=HUMAN, reason="asked")
+    assert mill.answer(*bakery.request(mill, "call", order))["status"] == "unknown"
+    assert (lorries, mill.peers.get("bakery").standing.balance) == ([1], 5)
+
+
 def test_a_settlement_pages_mends_and_lists_a_call_that_never_arrived(mill, bakery, lorries, monkeypatch):
     monkeypatch.setattr(settlement, "PAGE", 2)
     mill.on_the_way = losing("receipts", after_it_acted=False)
@@ -206,6 +226,7 @@ def test_a_restored_peer_is_caught_until_a_person_accepts_it(mill, bakery, lorri
     else:
         assert mill.peers.settle("bakery").we_diverged == kind
     assert bakery.peers.get("mill").diverged == kind and kind in caplog.text
+    assert any(kind in warning for warning in bakery.system.status().warnings)
     bakery.peers.remove("mill", actor=HUMAN)
     assert bakery.pin(mill).diverged == bakery.peers.witness("mill").diverged == kind
     (caught,) = bakery.payloads("peer.diverged")

@@ -10,6 +10,7 @@ import msgspec
 from tenure.audit.keys import key_file
 from tenure.basics.times import to_datetime
 from tenure.journal.journal import Journal
+from tenure.projections.peers import peer_rows
 from tenure.runs.listing import count_unended
 from tenure.runs.relocation import relocation_of
 from tenure.storage.interface import head_of
@@ -54,7 +55,9 @@ def status_of(journal: Journal) -> Status:
             " (SELECT count(*) FROM proposals WHERE status = 'held')"
         )[0]
         relocation, last_ts = relocation_of(view, database), head_of(view.reader)[1]
+        diverged = [row for row in peer_rows(view.reader) if row.diverged and not row.removed]
     warnings = database.warnings() + ([_RELOCATED[relocation]] if relocation else [])
+    warnings += [f"The peer {row.name} was caught in a {row.diverged}. See `tenure peer witness`." for row in diverged]
     path = key_file(state.system_id)
     if not state.keys or not os.path.exists(path):
         warnings.append(f"There is no signing key at {path}, so checkpoints are unsigned. See `tenure key`.")

@@ -202,11 +202,13 @@ def accept(name: str, reason: str, actor: str) -> None:
 
 @peer.command()
 @click.argument("name")
+@click.option("--concede", metavar="CALL", multiple=True, help="Sign the peer's receipt for this call. Repeatable.")
+@actor_option
 @common
-def settle(name: str) -> int:
+def settle(name: str, concede: tuple[str, ...], actor: str) -> int:
     """Reconcile the calls with a peer, and list what differs."""
     with _talking() as run:
-        it = peers_of(run).settle(name)
+        it = peers_of(run).settle(name, concede=concede, actor=actor)
     emit(msgspec.structs.asdict(it) | {"ok": it.ok}, lambda: _report(name, it))
     return int(not it.ok)
 

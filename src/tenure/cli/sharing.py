@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.argument("records", metavar="RECORD...", nargs=-1)
 @click.option("--output", "-o", metavar="FILE", help="Where to write the bundle. Default: stdout.")
 @click.option("--to", metavar="PEER", help="Only this peer can receive it. Default: any that has pinned us.")
-@click.option("--retractions", is_flag=True, help="Add those that were shared before, and are retracted since.")
+@click.option("--retractions", is_flag=True, help="Add the retractions that are yet to be passed on.")
 @click.option("--scope", type=SCOPE, help="The scope of the records. A ref is in `default` unless this is given.")
 @actor_option
 @common
@@ -42,7 +42,8 @@ def share(
         chosen += peers.withdrawn(to) if retractions else []
         bundle = peers.share(chosen, to=to, actor=actor) if chosen else None
     if bundle is None:
-        raise click.ClickException("Nothing that was shared has been retracted, so there is no bundle.")
+        whom = f"for {to}" if to else "among the records that were shared without --to"
+        raise click.ClickException(f"No retraction waits {whom}, so there is no bundle.")
     if output is None:
         click.echo(to_json(bundle.to_dict(), indent=2))
         return

@@ -18,7 +18,7 @@ from tenure.federation.refusals import Refusals
 from tenure.journal.view import Commit, View
 from tenure.ledger import types
 from tenure.ledger.notes import Signer
-from tenure.projections.peers import PeerRow
+from tenure.projections.peers import PeerRow, peer_rows
 
 _STATUSES = {"malformed": 400, "foreign_run": 400, "bad_signature": 401, "no_route": 404, "too_large": 413}
 
@@ -71,7 +71,7 @@ class Border:
     def patrol(self) -> None:
         """Witnesses each peer that answers, and records the count of refusals past the day's allowance."""
         self._refusals.flush()
-        for row in self._home.read(pins.all_rows):
+        for row in self._home.read(lambda view: peer_rows(view.reader)):
             if row.address and not row.removed:
                 with suppress(TenureError):  # `witnessed_at` shows how long it has been away
                     settlement.witness_both_ways(self._home, row.id)

@@ -12,11 +12,11 @@ from tenure.calls.history import OF_TOOL, call_row, call_rows
 from tenure.capabilities import Descriptor, OutcomeUnknown, ToolFailed, current_call
 from tenure.capabilities.descriptor import PINNED_FIELDS
 from tenure.capabilities.failures import BLOCKED, ERROR, OK, TIMEOUT
-from tenure.errors import Invalid, TenureError
+from tenure.errors import Blocked, Invalid, TenureError
 from tenure.federation import pins, settlement
 from tenure.federation.home import Home
-from tenure.federation.line import NO_ANSWER, Line
 from tenure.federation.line import TIMEOUT as DEFAULT_TIMEOUT
+from tenure.federation.line import Line
 from tenure.federation.offers import Listed, Listing, Order, Outcome
 from tenure.federation.receipts import Offered, Signatures
 from tenure.journal.view import View
@@ -76,21 +76,23 @@ class _Remote:
         self._descriptor = descriptor
 
     def __call__(self, arguments: dict[str, Any]) -> Any:
-        home, listed, local = self._home, self._listed, current_call().id
+        home, listed = self._home, self._listed
+        sent: list[int] = []
+
+        def sending() -> None:
+            terms = {"caller": home.system.id, "call": call, "tool": listed.tool, "price": listed.price}
+            sent.append(
+                home.life.write(types.PEER_CALL_OPENED, {"peer": self._peer, "local": current_call().id} | terms)
+            )
+
         try:
             call = home.read(self._first_call_under_this_key)
             order = Order(call=call, tool=listed.tool, offer=listed.digest, arguments=values.tag(arguments))
-            terms = {"caller": home.system.id, "call": call, "tool": listed.tool, "price": listed.price, "local": local}
             line = Line(home, self._peer, self._descriptor.timeout or DEFAULT_TIMEOUT)
             started = time.perf_counter_ns()
-            outcome = line.ask(
-                "call",
-                order,
-                Outcome,
-                sending=lambda: home.life.write(types.PEER_CALL_OPENED, {"peer": self._peer} | terms),
-            )
+            outcome = line.ask("call", order, Outcome, sending=sending)
         except TenureError as error:
-            if error.code in (NO_ANSWER, "run_ended"):
+            if sent and not isinstance(error, Blocked):  # only a signed refusal shows that it didn't run
                 raise OutcomeUnknown(str(error)) from None
             raise ToolFailed(str(error)) from None
         waited = (time.perf_counter_ns() - started) // 1000
@@ -124,7 +126,7 @@ class _Remote:
         home, signer = self._home, self._home.signer()
         offered = Offered(given, line.row, home.system.id, home.sound_keys())
         if offered.terms.call == call:
-            kept = home.commit(lambda commit: offered.take(home, commit, signer, (status, waited)))
+            kept = home.commit(lambda commit: offered.take(home, commit, signer, seen=(status, waited)))
             if kept is not None and kept != given:
                 line.timeout = min(line.timeout, _COUNTERSIGNING_SECONDS)
                 line.ask("receipts", settlement.Swap(receipts=[kept]), settlement.Swap)

@@ -11,8 +11,6 @@ from tenure.basics import times
 from tenure.basics.names import brief
 from tenure.errors import Invalid
 from tenure.journal.view import Commit, View
-from tenure.ledger import types
-from tenure.ledger.envelope import plain_payload
 from tenure.ledger.notes import Signer
 from tenure.runs.life import Life
 
@@ -26,7 +24,6 @@ class Home:
         if not isinstance(owner, tenure.System | tenure.Run):
             raise Invalid(f"Give a Run, or a System if you only read; not {brief(owner)}.")
         self._owner = owner
-        self._rotations: tuple[str, list[str]] = ("", [])
 
     @property
     def system(self) -> tenure.System:
@@ -68,24 +65,9 @@ class Home:
 
     def rotations(self) -> list[str]:
         """The latest notes by which each key endorsed the next. A replaced key endorsed none, so they start there."""
-
-        def find(view: View) -> list[str]:
-            keys = view.state.keys
-            if len(keys) > 1 and self._rotations[0] != keys[-1]:
-                notes: list[str] = []
-                for added in own_payloads(view, types.KEY_ADDED):
-                    notes = [*notes, added["endorsement"]] if "endorsement" in added else []
-                self._rotations = (keys[-1], notes[-MOST_ROTATIONS:])
-            return self._rotations[1]
-
-        return self.read(find)
+        sql = "SELECT note FROM rotations ORDER BY position DESC LIMIT ?"
+        return [row[0] for row in reversed(self.system._journal.database.query(sql, (MOST_ROTATIONS,)))]
 
     def sound_keys(self) -> list[str]:
         """The current key, and those that it was rotated from. One that was replaced may be in other hands."""
         return self.read(lambda view: view.state.keys)[-len(self.rotations()) - 1 :]
-
-
-def own_payloads(view: View, event_type: str) -> list[Any]:
-    """Of events that belong to no session, which the index finds without a look at the rest."""
-    sql = "SELECT body FROM events WHERE session = 0 AND type = ? ORDER BY position"
-    return [plain_payload(row[0]) for row in view.reader.query(sql, (event_type,))]

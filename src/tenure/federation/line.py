@@ -20,7 +20,6 @@ from tenure.projections.peers import PeerRow
 T = TypeVar("T")
 
 TIMEOUT = 30.0
-NO_ANSWER = "no_answer"  # the code of the one failure after which the peer may have acted
 
 
 class Line:
@@ -105,13 +104,12 @@ class Line:
             news = witnessing.witness(home, commit, row, history, shown) if history and shown else None
             return news, pins.find(commit, row.id)
 
-        try:
-            news, self.row = home.commit(work)
-        except Unavailable as error:
-            raise self._no_answer(f"its answer couldn't be recorded. {error}".rstrip(".")) from None
+        news, self.row = home.commit(work)
         witnessing.warn(self.row.name, news)
         self._they_hold, self.they_say = answer.witnessed, answer.diverged
         return answer
 
     def _no_answer(self, cause: str) -> Unavailable:
-        return Unavailable(f"No good answer came from {self.row.name} at {self.row.address}: {cause}.", code=NO_ANSWER)
+        return Unavailable(
+            f"No good answer came from {self.row.name} at {self.row.address}: {cause}.", code="no_answer"
+        )

@@ -17,6 +17,7 @@ from tenure.federation.home import Home
 from tenure.federation.pins import Peer
 from tenure.journal.view import Commit, View
 from tenure.ledger import types
+from tenure.projections.peers import peer_rows
 
 
 class Peers:
@@ -31,7 +32,8 @@ class Peers:
 
     def list(self, *, removed: bool = False) -> builtins.list[Peer]:
         """The pinned peers, by name. With `removed`, also those that were."""
-        return [pins.describe(row) for row in self._home.read(pins.all_rows) if removed or not row.removed]
+        rows = self._home.read(lambda view: peer_rows(view.reader))
+        return [pins.describe(row) for row in rows if removed or not row.removed]
 
     def get(self, peer: Peer | str) -> Peer:
         return pins.describe(self._home.read(lambda view: pins.find(view, peer, removed_too=True)))
@@ -75,9 +77,16 @@ class Peers:
         """Checks that the peer's ledger continues the one that it showed before, and lets it check ours."""
         return pins.describe(settlement.witness_both_ways(self._home, peer).row)
 
-    def settle(self, peer: Peer | str) -> settlement.Settlement:
-        """Witnesses the peer, swaps the receipts that either side lacks, and lists what still differs."""
-        return settlement.settle(self._home, peer)
+    def settle(
+        self, peer: Peer | str, *, concede: Iterable[str] = (), actor: str | None = None
+    ) -> settlement.Settlement:
+        """Witnesses the peer, swaps the receipts that either side lacks, and lists what still differs.
+
+        `concede` names calls of ours for which a person signs the peer's receipt, whatever our own ledger says.
+        """
+        calls = [concede] if isinstance(concede, str) else concede
+        conceded = {call: require_human(self._actor(actor), "concede a call") for call in calls}
+        return settlement.settle(self._home, peer, conceded)
 
     def share(
         self,
@@ -92,7 +101,10 @@ class Peers:
         return sharing.share(self._home, several, scope, to, self._actor(actor))
 
     def withdrawn(self, to: Peer | str | None = None) -> builtins.list[str]:
-        """The ids of the records that were shared, with that peer or with no one in particular, and are retracted."""
+        """The ids of the shared records whose retraction is yet to be passed on to that peer.
+
+        Without `to`, only those that were shared with no one in particular.
+        """
         receiver = None if to is None else self.get(to).id
         return self._home.read(lambda view: sharing.withdrawn_since(view, receiver))
 

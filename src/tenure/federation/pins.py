@@ -50,11 +50,6 @@ def describe(row: PeerRow) -> Peer:
     )
 
 
-def all_rows(view: View) -> list[PeerRow]:
-    rows = [msgspec.json.decode(row[0], type=PeerRow) for row in view.reader.query("SELECT document FROM peers")]
-    return sorted(rows, key=lambda row: row.name)
-
-
 def find(view: View, peer: Peer | str, *, removed_too: bool = False) -> PeerRow:
     """By name or id."""
     name = check_name(peer.id if isinstance(peer, Peer) else peer, "peer")

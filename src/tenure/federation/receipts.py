@@ -131,7 +131,13 @@ class Offered:
         self._signatures = Signatures(provider=first.to_dict(), caller=second.to_dict() if second else None)
 
     def take(
-        self, home: Home, commit: Commit, signer: Signer, seen: tuple[str, int] | None = None
+        self,
+        home: Home,
+        commit: Commit,
+        signer: Signer,
+        *,
+        seen: tuple[str, int] | None = None,
+        conceded_by: str | None = None,
     ) -> Signatures | None:
         """Keeps it, if it is ahead of the one held. Returns the one held afterwards.
 
@@ -139,18 +145,16 @@ class Offered:
         """
         terms, signatures = self.terms, self._signatures
         it = crossing(commit.reader, self._peer, terms.caller, terms.call)
-        ahead = it is None or _rank(terms.status, terms.revision, True) > _rank(
-            it.status, it.revision, it.countersigned
-        )
-        if not ahead or (signatures.caller is None and (it is None or terms.caller == self._peer)):
+        if it and _rank(terms.status, terms.revision, True) <= _rank(it.status, it.revision, it.countersigned):
             return held(commit, it)
-        if signatures.caller is None and it is not None:
-            status, waited = seen or (own_status(home, commit, it), _waited(commit, it))
-            if (terms.tool, terms.price) != (it.tool, it.price) or status not in _AGREES[terms.status]:  # law: FE-06
+        if signatures.caller is None:
+            status, waited = (seen or (own_status(home, commit, it), _waited(commit, it))) if it else ("", 0)
+            ordered = terms.caller != self._peer and (it is None or (terms.tool, terms.price) == (it.tool, it.price))
+            if not (ordered and (status in _AGREES[terms.status] or conceded_by)):  # law: FE-06
                 return held(commit, it)
             document = msgspec.structs.asdict(terms) | {"waited_microseconds": waited}
             signatures = msgspec.structs.replace(signatures, caller=sign(signer, document, COUNTERSIGNED).to_dict())
-        return _keep(home, commit, self._peer, signatures)
+        return _keep(home, commit, self._peer, signatures, conceded_by)
 
 
 def _rank(status: str, revision: int, countersigned: bool) -> tuple[bool, int, bool]:
@@ -158,8 +162,8 @@ def _rank(status: str, revision: int, countersigned: bool) -> tuple[bool, int, b
     return status == OK, 0 if status == OK else revision, countersigned
 
 
-def _keep(home: Home, commit: Commit, peer: str, signatures: Signatures) -> Signatures:
-    home.write(commit, types.PEER_RECEIPT_KEPT, {"peer": peer} | msgspec.structs.asdict(signatures))
+def _keep(home: Home, commit: Commit, peer: str, signatures: Signatures, actor: str | None = None) -> Signatures:
+    home.write(commit, types.PEER_RECEIPT_KEPT, {"peer": peer} | msgspec.structs.asdict(signatures), actor)
     return signatures
 
 

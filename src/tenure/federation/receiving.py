@@ -52,7 +52,6 @@ def receive(home: Home, given: Document, scope: Scope, actor: str) -> Delivery:
 
 
 def _check(home: Home, given: Document) -> tuple[Signed, Opened, PeerRow]:
-    """A file that can't be read is a slip. All that is wrong with one that can be is recorded."""
     signed = None
     try:
         signed = Signed.check(given, purpose=bundles.PURPOSE, keys=None)
@@ -64,9 +63,8 @@ def _check(home: Home, given: Document) -> tuple[Signed, Opened, PeerRow]:
         if held and held.size == shown.size and held.root != shown.root and not row.diverged:
             witnessing.warn(row.name, home.commit(lambda commit: witnessing.diverge(home, commit, row, shown)))
     except (Blocked, Invalid) as error:
-        if error.code == "invalid":
-            raise
-        cause, signer = error.code, signed.system_id if signed else None
+        cause = "malformed" if error.code == "invalid" else error.code
+        signer = signed.system_id if signed else None
         home.commit(lambda commit: refusals.record(home, commit, cause, "bundle", signer))
         raise Blocked(str(error), code=cause) from None
     return signed, opened, row
@@ -112,12 +110,11 @@ class _Filing:
             proposal = from_entry(self._entry(foreign), journal.limits)
             if proposal.malformed:
                 return proposal.malformed
-            values.tag((foreign.value, proposal.provenance, "." * 4096), journal.limits)
-        except (Invalid, OverflowError) as error:
+            proposal.any_declared_generation = True
+            ruling = judge(commit, journal.bench(commit.state), author, proposal)
+            return enact(commit, author, Write(proposal, journal.limits), ruling)
+        except (Invalid, OverflowError) as error:  # past our limits, which shows before anything is written
             return Invalid(str(error))
-        proposal.any_declared_generation = True
-        ruling = judge(commit, journal.bench(commit.state), author, proposal)
-        return enact(commit, author, Write(proposal), ruling)
 
     def _entry(self, foreign: Foreign) -> dict[str, Any]:
         shared, committed, theirs = foreign.shared, foreign.committed, values.untag(foreign.entry)

@@ -12,7 +12,7 @@ from tenure.errors import Blocked, CallFailed, Conflict, Invalid, NeedsReview
 from tenure.federation import receipts
 from tenure.federation.home import Home
 from tenure.federation.offers import Listed, Order, Outcome
-from tenure.journal.view import Commit
+from tenure.journal.view import Commit, View
 from tenure.ledger import types, values
 from tenure.ledger.notes import Signer
 from tenure.projections.peers import ACTOR, crossing
@@ -24,6 +24,11 @@ def open_call(home: Home, commit: Commit, peer: str, order: Order, listed: Liste
         raise Conflict(f"{order.call} was a call to another tool. Give each call its own id.")
     terms = {"caller": peer, "call": order.call, "tool": order.tool, "price": listed.price, "local": None}
     home.write(commit, types.PEER_CALL_OPENED, {"peer": peer} | terms)
+
+
+def _is_forgotten(view: View, peer: str, call: str) -> bool:
+    it = crossing(view.reader, peer, peer, call)
+    return it is not None and it.status == OK and receipts.own_call(view, it) is None
 
 
 class Desk:
@@ -49,6 +54,8 @@ class Desk:
 
     def _call(self, peer: str, order: Order) -> tuple[Any, Any, str | None]:
         """Rules, budgets and exceptions are this system's own affair, so the peer is told only their kind."""
+        if self._home.read(lambda view: _is_forgotten(view, peer, order.call)):
+            return UNKNOWN, None, "It ran before, and its result has since been erased, or lost in a restore."
         session = self._session(peer)
         try:
             # Under the call's id as a key, a repeat gets the recorded outcome.
@@ -60,6 +67,8 @@ class Desk:
             return BLOCKED, None, cause
         except Invalid as fault:
             return ERROR, None, "It is no longer offered." if fault.code == "unknown_tool" else str(fault)[:2000]
+        except RecursionError:
+            return ERROR, None, "Its arguments nest too deeply."
         except CallFailed as failure:
             if failure.acted:
                 return UNKNOWN, None, "The tool ran, but its result can't be given."

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
-from tenure.capabilities.failures import ERROR, OK, RUNNING, UNKNOWN
-from tenure.errors import Blocked
+from tenure.basics.names import brief
+from tenure.capabilities.failures import ERROR, OK, RUNNING, TIMEOUT, UNKNOWN
+from tenure.errors import Blocked, NotFound
 from tenure.federation import forms, pins, receipts
 from tenure.federation.home import Home
 from tenure.federation.line import Line
@@ -111,20 +112,24 @@ def answer_page(home: Home, signer: Signer, peer: str, cursor: Cursor) -> Page:
 
 
 def answer_swap(home: Home, signer: Signer, row: PeerRow, swap: Swap) -> Swap:
-    _take(home, signer, row, swap.receipts)
+    _take(home, signer, row, swap.receipts, {})
     return Swap(receipts=_held(home, row.id, swap.wanted))
 
 
-def settle(home: Home, peer: pins.Peer | str) -> Settlement:
+def settle(home: Home, peer: pins.Peer | str, conceded: Mapping[str, str]) -> Settlement:
+    """`conceded` has the person who gives way, for each of our calls that is to be signed as the peer has it."""
     line, signer = witness_both_ways(home, peer), home.signer()
     peer_id = line.row.id
     ours, theirs = _accounts(home, signer, line)
     apart = [name for name in ours.keys() | theirs.keys() if not _agree(ours.get(name), theirs.get(name))]
+    if stray := conceded.keys() - {call for caller, call in apart if caller != peer_id}:
+        raise NotFound(f"{brief(min(stray))} is no call of ours on which the ledgers differ. Settle, to list them.")
     signed = sorted(name for name in apart if any(name in side and side[name].signatures for side in (ours, theirs)))
     for start in range(0, len(signed), PAGE):
         names = signed[start : start + PAGE]
         given = _held(home, peer_id, names)
-        _take(home, signer, line.row, line.ask("receipts", Swap(receipts=given, wanted=names), Swap).receipts)
+        taken = line.ask("receipts", Swap(receipts=given, wanted=names), Swap).receipts
+        _take(home, signer, line.row, taken, conceded)
         if countersigned := [each for each in _held(home, peer_id, names) if each not in given]:
             line.ask("receipts", Swap(receipts=countersigned), Swap)
     if signed:
@@ -175,14 +180,18 @@ def _accounts(home: Home, signer: Signer, line: Line) -> tuple[dict[Name, Entry]
     raise forms.malformed("answer", f"it lists over {MOST_INVENTED} calls that this ledger lacks")
 
 
-def _take(home: Home, signer: Signer, row: PeerRow, given: Sequence[Signatures]) -> None:
+def _take(home: Home, signer: Signer, row: PeerRow, given: Sequence[Signatures], conceded: Mapping[str, str]) -> None:
     """An unsound receipt is left out, so that it can't hold up the rest. Its call is then listed as differing."""
     sound, own_keys = [], home.sound_keys()
     for each in given:
         with suppress(Blocked):
             sound.append(Offered(each, row, home.system.id, own_keys))
     if sound:
-        home.commit(lambda commit: [each.take(home, commit, signer) for each in sound])
+        home.commit(
+            lambda commit: [
+                each.take(home, commit, signer, conceded_by=conceded.get(each.terms.call)) for each in sound
+            ]
+        )
 
 
 def _held(home: Home, peer: str, names: Sequence[Name]) -> list[Signatures]:
@@ -202,11 +211,11 @@ def _agree(ours: Entry | None, theirs: Entry | None) -> bool:
 
 
 def _matters(*sides: Entry | None) -> bool:
-    """Not a call that is under way, nor one that both sides know to have been turned away at the border."""
+    """Not a call that is under way, nor one that failed for its caller and never ran."""
     entries = [each for each in sides if each]
     if any(each.status == RUNNING for each in entries):
         return False
-    return any(each.signatures or each.status not in ("", ERROR) for each in entries)
+    return any(each.signatures or each.status not in ("", ERROR, TIMEOUT) for each in entries)
 
 
 def _balance(account: dict[Name, Entry], peer: str) -> int:
@@ -226,7 +235,7 @@ def _difference(home: Home, view: View, peer: str, ours: Entry | None, theirs: E
     elif "absent" in (here, there):
         note = "This ledger has no such call." if here == "absent" else "The peer's ledger has no such call."
     elif here != there:
-        note = "The ledgers give it different outcomes."
+        note = "The ledgers give it different outcomes. Its caller can resolve it, or concede it."
     elif ours and theirs and (ours.tool, ours.price) != (theirs.tool, theirs.price):
         note = f"Here it is {ours.tool} for {ours.price}, and there {theirs.tool} for {theirs.price}."
     else:

@@ -15,7 +15,7 @@ from tenure.basics.names import Scope, scope_text
 from tenure.errors import Conflict, Invalid, NotFound
 from tenure.federation import bundles, pins
 from tenure.federation.bundles import Bundle, Proven, Shared, Withdrawn
-from tenure.federation.home import Home, own_payloads
+from tenure.federation.home import Home
 from tenure.federation.witnessing import own_checkpoint
 from tenure.journal.view import View
 from tenure.ledger import types
@@ -76,10 +76,12 @@ def bundle_id(signed: Signed) -> str:
 
 
 def withdrawn_since(view: View, receiver: str | None) -> list[str]:
-    """The records that were shared with this peer, or with anyone who held the file, and are now withdrawn."""
-    shared = (each for each in own_payloads(view, types.PEER_BUNDLE_SHARED) if each["peer"] in (None, receiver))
-    ids = dict.fromkeys(record for each in shared for record in each["records"])
-    return [each.id for each in map(view.records.get, ids) if each and _withdrawal(each)]
+    """The records that this peer may hold and that are now withdrawn, less those of which it was told."""
+    sql = "SELECT record, peer, retracted FROM peer_shares WHERE peer IN ('', ?)"
+    rows = view.reader.query(sql, (receiver or "",))
+    told = {record for record, peer, retracted in rows if retracted and peer == (receiver or "")}
+    timelines = map(view.records.get, sorted({row[0] for row in rows} - told))
+    return [each.id for each in timelines if each and _withdrawal(each)][: bundles.MOST_RECORDS]
 
 
 def _ask_policy(home: Home, chosen: list[tenure.Record], receiver: str | None, actor: str) -> None:

@@ -37,7 +37,7 @@ PROJECTORS: dict[str, tuple[Projector, ...]] = {
     types.RESTORED: (runs.restored, state.restored),
     types.MOVED: (state.moved,),
     types.RETIRED: (state.retired,),
-    types.KEY_ADDED: (state.key_added,),
+    types.KEY_ADDED: (state.key_added, peers.key_added),
     types.SCOPE_CREATED: (sessions.scope_created, listings.scope_counted),
     types.SESSION_STARTED: (sessions.started,),
     types.SESSION_RESUMED: (sessions.resumed,),
@@ -87,6 +87,7 @@ PROJECTORS: dict[str, tuple[Projector, ...]] = {
     types.PEER_REFUSED: (peers.refused,),
     types.PEER_CALL_OPENED: (peers.call_opened,),
     types.PEER_RECEIPT_KEPT: (peers.receipt_kept,),
+    types.PEER_BUNDLE_SHARED: (peers.bundle_shared,),
     types.PEER_BUNDLE_RECEIVED: (peers.bundle_received,),
     types.PROTOTYPE_RUN: (runs.imported,),
 }

@@ -79,6 +79,11 @@ def peer_row(reader: Reader, system_id: str) -> PeerRow | None:
     return msgspec.json.decode(rows[0][0], type=PeerRow) if rows else None
 
 
+def peer_rows(reader: Reader) -> list[PeerRow]:
+    rows = [msgspec.json.decode(row[0], type=PeerRow) for row in reader.query("SELECT document FROM peers")]
+    return sorted(rows, key=lambda row: row.name)
+
+
 def standing_of(reader: Reader, system_id: str) -> PeerStanding | None:
     row = peer_row(reader, system_id)
     return None if row is None else row.standing()
@@ -87,6 +92,13 @@ def standing_of(reader: Reader, system_id: str) -> PeerStanding | None:
 def crossing(reader: Reader, peer: str, caller: str, call: str) -> Crossing | None:
     rows = reader.query("SELECT document FROM peer_calls WHERE id = ?", (f"{peer} {caller} {call}",))
     return msgspec.json.decode(rows[0][0], type=Crossing) if rows else None
+
+
+def key_added(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    if "endorsement" in payload:
+        tables.execute("INSERT INTO rotations VALUES (?, ?)", (envelope.position, payload["endorsement"]))
+    else:
+        tables.execute("DELETE FROM rotations")
 
 
 def pinned(tables: Tables, envelope: Envelope, payload: Any) -> None:
@@ -149,6 +161,14 @@ def receipt_kept(tables: Tables, envelope: Envelope, payload: Any) -> None:
         it.status, it.revision, it.price = terms["status"], terms["revision"], terms["price"]
         it.countersigned, it.receipt = countersigned is not None, envelope.position
         it.microseconds = countersigned["document"]["waited_microseconds"] if countersigned else 0
+
+
+def bundle_shared(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    peer = payload["peer"] or ""
+    for retracted, records in enumerate((payload["records"], payload["retractions"])):
+        for record in records:
+            tables.execute("DELETE FROM peer_shares WHERE id = ?", (f"{peer} {record}",))
+            tables.execute("INSERT INTO peer_shares VALUES (?, ?, ?, ?)", (f"{peer} {record}", peer, record, retracted))
 
 
 def bundle_received(tables: Tables, envelope: Envelope, payload: Any) -> None:

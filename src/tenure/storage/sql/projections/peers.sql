@@ -37,3 +37,17 @@ CREATE TABLE peer_refusals (
     day BIGINT NOT NULL,
     recorded BIGINT NOT NULL
 );
+
+-- Our records that went out in a bundle, and whether their retraction has. The peer is "" for an unaddressed one.
+CREATE TABLE peer_shares (
+    id :TEXT PRIMARY KEY,
+    peer :TEXT NOT NULL,
+    record :TEXT NOT NULL,
+    retracted BIGINT NOT NULL
+);
+
+-- The notes by which each of our keys endorsed the next, since the last one that was replaced.
+CREATE TABLE rotations (
+    position :KEY,
+    note :TEXT NOT NULL
+);
