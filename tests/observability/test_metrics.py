@@ -3,13 +3,11 @@
 import json
 import math
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-import tenure
 from tenure.observability import Metrics, export_track, track_metrics
 from tenure.observability.histogram import Histogram, percentiles
 from tests.observability.support import MARKER, be_busy, timed_call, track_of, with_tools
@@ -242,9 +240,14 @@ def test_a_track_file_as_people_keep_it(cli, system, clock):
 
 
 @only_sqlite
+def test_a_filter_that_cannot_match_is_an_error(cli, s):
+    assert "no scope acne" in cli("metrics", "--scope", "acme", "--scope", "acne", status=1)
+    assert "Swap" in cli("metrics", "--since", "2026-06-02", "--until", "2026-06-01", status=1)
+
+
+@only_sqlite
 def test_names_reach_the_terminal_as_text(cli, s):
-    with suppress(tenure.Invalid):
-        s.usage("m\x1b[2J")
+    s.usage("m\x1b[2J")
     s.usage("m\u202e")
     assert not {"\x1b", "\u202e"} & set(cli("metrics") + cli("trace", "main"))
 

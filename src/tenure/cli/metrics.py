@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from typing import Any
 
 import click
 
 from tenure.cli.options import SCOPE, TIME, any_scope_option, common, reading
-from tenure.cli.output import count, emit, fields, progress_bar, say, table
+from tenure.cli.output import count, emit, fields, progress_bar, say, scope_label, table, text_of
 
 _STEP = 20_000
 _DEEPEST_DRAWN = 40
@@ -44,6 +45,8 @@ def metrics(
             say(f"Left out {count(report['bad_lines'], 'bad line')}.", err=True)
     else:
         with reading() as system, progress_bar("Counting") as progress:
+            if unknown := set(scopes) - set(system.scopes()) if scopes else ():
+                raise click.ClickException(f"There is no scope {scope_label(min(unknown))}. See `tenure scopes`.")
             counted, events = Metrics(system, scopes=scopes or None, **settings), system.status().events
             while not counted.refresh(_STEP):
                 progress(counted.position, events)
@@ -195,7 +198,7 @@ def _label(span: dict[str, Any]) -> str:
         f"{span['kind']} {span['name']} {details.get('tool', '')}".rstrip(),
         span["status"] + (f" ({span['error']})" if span["error"] not in (None, span["status"], "unfinished") else ""),
         f"then settled as {details['settled_as']}" if details.get("settled_as") else "",
-        "" if not took else f"{took:,.1f} ms" if took < 10_000 else f"{took / 1000:,.0f} s",
+        "" if not took else f"{took:,.1f} ms" if took < 100_000 else text_of(timedelta(milliseconds=took)),
         f"{details['input_tokens']:,} in, {details['output_tokens']:,} out" if "input_tokens" in details else "",
         f"{'resumed ' * details['resumed']}{span['started_at'][:19]}Z  {span['run_id']}"
         if "resumed" in details

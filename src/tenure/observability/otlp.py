@@ -90,11 +90,15 @@ class OtlpExporter:
             self._saved = saved
             if not saved.leaf:  # so that a beginning at the ledger's end is kept too
                 self._save()
-            try:
-                spans = self._send_spans(head) if TRACES in self._exporters else 0
-            finally:
-                points = self._send_metrics(head) if METRICS in self._exporters else 0
-            return {"spans": spans, "points": points, "position": self.position}
+            sent, failures = {"spans": 0, "points": 0}, []
+            for signal, what, send in ((TRACES, "spans", self._send_spans), (METRICS, "points", self._send_metrics)):
+                try:
+                    sent[what] = send(head) if signal in self._exporters else 0
+                except Unavailable as error:  # the other signal may still get through
+                    failures.append(error)
+            if failures:
+                raise failures[0]
+            return sent | {"position": self.position}
 
     def start(self, interval: times.Duration = 1) -> Self:
         """Sends what is new every `interval`, and more seldom while that fails."""

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any, NamedTuple, TypeAlias
 
 from tenure.basics import times
+from tenure.errors import Invalid
 from tenure.observability.prices import Prices
 from tenure.observability.settings import Source
 from tenure.observability.summary import Summary, summarize
@@ -38,6 +39,8 @@ class Reporter:
             self._tally, self._days, self._earlier, self._total = tally, {}, (None, Counts()), (None, {})
         first = "" if since is None else times.to_text(times.start_of(since, "since"))[:10]
         last = "9999-12-31" if until is None else times.to_text(times.last_instant_of(until, "until"))[:10]
+        if first > last:
+            raise Invalid(f"since ({first}) is after until ({last}). Swap them.")
         days = {day: self._day(tally, day) for day in sorted(tally.days) if first <= day <= last}
         return {
             "days": [each.summary for each in days.values()],
