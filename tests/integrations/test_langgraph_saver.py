@@ -6,6 +6,7 @@ import asyncio
 import io
 import operator
 import time
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -213,6 +214,16 @@ def test_only_input_at_the_outer_edge_is_the_users_words(run, saver, invoke):
     invoke(graph, graph.get_state(THREAD).values)  # as clients do, which send the whole history again
     candidates = ["typed", "command", "result", "subgraph", "subagent", "summary", "edit"]
     assert [words for words in candidates if is_evidence(run, words)] == ["typed"]
+
+
+@only_sqlite
+def test_input_that_is_a_dataclass_is_the_users_words_too(run, saver, invoke):
+    @dataclass
+    class State:
+        messages: Annotated[list, add_messages]
+
+    invoke(one_node(lambda state: {}, saver, State), State([HumanMessage("typed")]))
+    assert is_evidence(run, "typed")
 
 
 def test_a_scope_function_keeps_users_apart_even_under_one_thread_id(run, invoke):

@@ -210,6 +210,37 @@ def test_after_a_cut_the_model_sees_pairs_and_its_fresh_call_is_not_run_again(ru
 
 
 @only_sqlite
+def test_a_reading_that_was_cut_off_is_made_again_when_the_graph_goes_on(run, build, paid, invoke):
+    @tool
+    def read() -> str:
+        """Reads."""
+        paid.append("read")
+        if len(paid) == 1:
+            raise Cut
+        return f"reading {len(paid)}"
+
+    agent = build(script(("read", {}), ("read", {})), read, tools={"read": {"read_only": True}})
+    with pytest.raises(Cut):
+        invoke(agent, "Read twice")
+    assert answers(invoke(agent, None)) == ["reading 2", "reading 3"]
+
+
+@only_sqlite
+def test_a_review_in_a_subagent_pauses_the_outer_graph(run, build, pay, paid, invoke):
+    governed = TenureMiddleware(run, scope="acme", actor="agent:clerk", tools={"pay": {"destructive": True}})
+    clerk = create_agent(script(PAY), [pay], middleware=[governed])
+
+    @tool
+    def delegate(task: str) -> str:
+        """Hands on a task."""
+        return answers(clerk.invoke({"messages": task}))[0]
+
+    agent = build(script(("delegate", {"task": "Pay 5"})), delegate)
+    run.approve(invoke(agent, "Go")["__interrupt__"][0].value["proposal_id"], actor=HUMAN)
+    assert (answers(invoke(agent, Command(resume=True))), paid) == (["payment 1"], [5])
+
+
+@only_sqlite
 def test_an_answer_whose_call_was_trimmed_is_not_shown(build, invoke):
     model = script()
     invoke(build(model), {"messages": [ToolMessage("orphan", tool_call_id="gone"), HumanMessage("hi")]})

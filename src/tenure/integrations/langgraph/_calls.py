@@ -75,7 +75,8 @@ class GraphCall:
 
     def _begin(self) -> GatedCall | Any:
         call, descriptor = self._call, self._descriptor
-        step = step_of(self._messages, call, may_repeat=descriptor.read_only) or self._task
+        # A reading that is asked for anew must be fresh, so only the task's own rerun gets the recorded one.
+        step = self._task if descriptor.read_only else step_of(self._messages, call) or self._task
         for attempt in count():
             try:
                 admitted = self._gate.begin(self._conversation, descriptor, call["args"], step=[step, attempt])

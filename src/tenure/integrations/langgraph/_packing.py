@@ -46,6 +46,9 @@ class Packer:
 
     def pack(self, value: Any, *, from_user: bool = False) -> Form:
         if not has_messages(value):
+            if from_user:  # input that is a model or a dataclass is kept whole, but its messages are still the user's
+                for field in filter(has_messages, getattr(value, "__dict__", {}).values()):
+                    self.pack(field, from_user=True)
             return self._apart_if_large(self.inline(value))
         if type(value) is list:
             return self._paged(self._listed(value, from_user))

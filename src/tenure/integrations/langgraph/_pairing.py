@@ -31,11 +31,11 @@ def paired(messages: Sequence[Any]) -> list[Any]:
     return whole
 
 
-def step_of(messages: Sequence[Any], call: ToolCall, *, may_repeat: bool) -> Any:
+def step_of(messages: Sequence[Any], call: ToolCall) -> Any:
     """What is the same for a call and its rerun, and differs for a new call. `None` if the messages lack the call.
 
     That is the message that the model answered with this call: unlike the call's id, it outlives a crash. A call that
-    asks again what was left without an outcome takes that one's place, unless the tool `may_repeat`.
+    asks again what was left without an outcome takes that one's place.
     """
     unsettled: list[Any] = []
     step = None
@@ -43,7 +43,7 @@ def step_of(messages: Sequence[Any], call: ToolCall, *, may_repeat: bool) -> Any
         answers, still_open = _answers(messages, place), []
         prompt = getattr(messages[place - 1], "id", None) if place else None
         for nth, each in enumerate(asked):
-            own = unsettled.pop(0) if unsettled and not may_repeat else [prompt or [place, each["id"]], nth]
+            own = unsettled.pop(0) if unsettled else [prompt or [place, each["id"]], nth]
             step = own if each["id"] == call["id"] else step
             answer = answers.get(each["id"])
             if answer is None or (answer.status == "error" and is_refusal(answer.content)):

@@ -33,6 +33,7 @@ from tenure.integrations.langgraph._waiting import await_, until, wait
 from tenure.ledger.types import SESSION_STARTED
 
 _ACTOR = "runtime:langgraph"
+_COMMAND_TASK = "00000000-0000-0000-0000-000000000000"  # on a new thread, its checkpoint is never saved
 _CREDENTIAL = re.compile("api_?key|token|secret|password", re.IGNORECASE)
 
 
@@ -95,7 +96,7 @@ class TenureSaver(BaseCheckpointSaver[int]):
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        wait(self._before_writes(config, writes))
+        wait(self._before_writes(config, writes, task_id))
         place = _namespace(config), config["configurable"]["checkpoint_id"]
         self._thread(config).put_writes(*place, task_id, task_path, writes)
 
@@ -154,7 +155,7 @@ class TenureSaver(BaseCheckpointSaver[int]):
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await await_(self._before_writes(config, writes))
+        await await_(self._before_writes(config, writes, task_id))
         await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
 
     async def adelete_thread(self, thread_id: str) -> None:
@@ -174,9 +175,11 @@ class TenureSaver(BaseCheckpointSaver[int]):
     ) -> Mapping[str, DeltaChannelHistory]:
         return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
 
-    def _before_writes(self, config: RunnableConfig, writes: Sequence[tuple[str, Any]]) -> Iterator[float] | None:
+    def _before_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str
+    ) -> Iterator[float] | None:
         """A reply must not reach the ledger ahead of the message that it answers."""
-        if not any(has_messages(value) for _, value in writes):
+        if task_id == _COMMAND_TASK or not any(has_messages(value) for _, value in writes):
             return None
         return until(lambda: self._thread(config).find(_namespace(config), config["configurable"]["checkpoint_id"]))
 
