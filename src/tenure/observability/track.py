@@ -130,12 +130,13 @@ class Track:
         return [self._row(_WRITES[envelope.type], envelope, proposal_id=envelope.proposal, zone=envelope.zone)]
 
     def _check(self, envelope: Envelope, body: bytes | None) -> _Rows:
-        action = "call" if envelope.call else "write" if envelope.proposal else _payload(body).get("action")
+        check = _payload(body)
+        action = "call" if envelope.call else check.get("action", "write") if check else None
         ids = {"call_id": envelope.call, "proposal_id": envelope.proposal}
         rows = [self._row(facts.POLICY_CHECKED, envelope, action=action, verdict=envelope.verdict, **ids)]
         if envelope.verdict == ALLOW:
             return rows
-        hits = rows[0].rule_hits = tuple(_payload(body).get("rule_hits", ()))
+        hits = rows[0].rule_hits = tuple(check.get("rule_hits", ()))
         if any(hit.endswith(EVALUATION_ERROR) for hit in hits):
             rows.append(self._error("policy", envelope, EVALUATION_ERROR, **ids))
         if envelope.call:
