@@ -15,6 +15,8 @@ from tenure.personas.facets import FACETS, facet_of, mentioned_in, topic_of
 from tenure.personas.model import Persona, Preference
 from tenure.personas.rendering import instructions
 
+__all__ = ["Choice", "Options", "Routing", "route"]
+
 Options: TypeAlias = Mapping[str, Iterable[str]]
 """The names to choose among, each with the topics, styles or formats that it suits."""
 
@@ -66,19 +68,26 @@ def route(
     if not isinstance(request, Event | str) or not isinstance(persona, Persona):
         raise Invalid("route takes a session, a Persona, and the request as text or as its message's event.")
     content = request if isinstance(request, str) else (request.payload or {}).get("content")
-    text = "\n".join(values.texts_in(content))
-    said = mentioned_in(text)
+    picks = choose(persona, "\n".join(values.texts_in(content)), agents, models, formats)
+    with session.batch():
+        choices = {what: record(session, persona, request, what, pick) for what, pick in picks.items()}
+    layout = picks["format"].name if "format" in picks else None
+    return Routing(**choices, instructions=instructions(persona, format=layout))
+
+
+def choose(
+    persona: Persona, request: str, agents: Options | None, models: Options | None, formats: Options | None
+) -> dict[str, _Pick]:
+    """What `route` would choose, by `agent`, `model` and `format`. It records nothing."""
+    said = mentioned_in(request)
     picks = {
         what: _pick(checked_options(options, f"{what}s"), said, persona)
         for what, options in (("agent", agents), ("model", models), ("format", formats))
         if options is not None
     }
-    if formats is None and (pick := _any_format(text, persona)):
+    if formats is None and (pick := _any_format(request, persona)):
         picks["format"] = pick
-    with session.batch():
-        choices = {what: _record(session, persona, request, what, pick) for what, pick in picks.items()}
-    layout = picks["format"].name if "format" in picks else None
-    return Routing(**choices, instructions=instructions(persona, format=layout))
+    return picks
 
 
 def checked_options(options: Any, what: str) -> dict[str, tuple[str, ...]]:
@@ -129,7 +138,7 @@ def _reason(preference: Preference) -> str:
     return f"it suits {how} {preference.kind}{'' if preference.kind == 'interest' else ' preference'}"
 
 
-def _record(session: Session, persona: Persona, request: Event | str, what: str, pick: _Pick) -> Choice:
+def record(session: Session, persona: Persona, request: Event | str, what: str, pick: _Pick) -> Choice:
     """A decision needs a basis, so grounds that are not yet in memory are observed first."""
     grounds: list[Record | str] = [each.record for each in pick.preferences if each.record]
     unrecorded = [{each.kind: each.value} for each in pick.preferences if not each.record]

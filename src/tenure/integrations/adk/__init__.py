@@ -7,12 +7,14 @@ with needs_extra("adk", "Tenure for Google ADK"):
 
 from tenure.integrations.adk.importing import import_sessions
 from tenure.integrations.adk.memory import TenureMemoryService
+from tenure.integrations.adk.personas import PersonaPlugin
 from tenure.integrations.adk.plugin import TenurePlugin
 from tenure.integrations.adk.sessions import TenureSessionService
 from tenure.integrations.adk.tools import memory_tools
 from tenure.integrations.adk.uris import register_services
 
 __all__ = [
+    "PersonaPlugin",
     "TenureMemoryService",
     "TenurePlugin",
     "TenureSessionService",

@@ -5,7 +5,8 @@ from tenure.integrations._shared import needs_extra
 with needs_extra("langgraph", "Tenure for LangGraph"):
     from tenure.integrations.langgraph._memory import memory_tools
     from tenure.integrations.langgraph._middleware import TenureMiddleware
+    from tenure.integrations.langgraph._personas import PersonaMiddleware
     from tenure.integrations.langgraph._saver import TenureSaver
     from tenure.integrations.langgraph._store import TenureStore
 
-__all__ = ["TenureMiddleware", "TenureSaver", "TenureStore", "memory_tools"]
+__all__ = ["PersonaMiddleware", "TenureMiddleware", "TenureSaver", "TenureStore", "memory_tools"]

@@ -7,6 +7,7 @@ with needs_extra("openai-agents", "Tenure for the OpenAI Agents SDK"):
 
 from tenure.integrations.openai_agents._governing import govern
 from tenure.integrations.openai_agents._memory import memory_tools
+from tenure.integrations.openai_agents._personas import with_persona
 from tenure.integrations.openai_agents._session import TenureSession
 
-__all__ = ["TenureSession", "ToolOptions", "govern", "memory_tools"]
+__all__ = ["TenureSession", "ToolOptions", "govern", "memory_tools", "with_persona"]
