@@ -10,7 +10,7 @@ import tenure
 from tenure.federation import Border, Offer, Peers, messages, refusals
 from tenure.federation.home import Home
 from tests.federation.support import both_backends
-from tests.support import HUMAN, QUOTE, held, refused
+from tests.support import HUMAN, QUOTE, held, kill, line_from, refused, start
 
 
 def test_the_ed25519_example_of_rfc_9421_verifies():
@@ -108,6 +108,20 @@ def test_a_request_is_good_once_across_handles_restarts_and_rebuilds(mill, baker
     assert mill.answer(*bakery.request(mill)) == {}  # which drops the old nonce
     assert mill.answer(*request) == "stale"
     assert mill.causes() == ["replayed"] * 4 + ["stale"]
+
+
+def test_a_request_that_another_process_took_stays_spent_after_its_kill(mill, bakery):
+    request = bakery.request(mill)
+    code = f"""
+        from tenure.federation import Border
+        from tenure.testing import Clock
+        print(Border(tenure.open(store, clock=Clock("2026-06-01")).boot("other")).handle(*{request!r}).status)
+        input()
+    """
+    child = start(code, mill.store, TENURE_KEY_FILE=mill.system.status().key_file)
+    assert line_from(child) == "200"
+    kill(child)
+    assert mill.answer(*request) == "replayed"
 
 
 def test_a_restore_does_not_make_a_request_good_again(mill, bakery, clock):

@@ -36,7 +36,11 @@ def test_a_record_arrives_as_an_observation_and_its_retraction_shows_what_rested
     )
     assert heard.actor == heard.provenance.source == f"system:{bakery.id}" and heard.run_id == mill.run.id
     origin = heard.provenance.origin
-    assert (origin["record"], origin["provenance"], origin["valid_from"]) == (price.id, dict(QUOTE), price.valid_from)
+    assert (origin["record"], origin["provenance"], origin["valid_from"]) == (
+        price.id,
+        dict(QUOTE),
+        "2026-03-01T00:00:00.000000Z",
+    )
     assert mill.peers.receive(bundle, scope="acme").known == (heard,) and mill.s.memory.get("price") is None
 
     fact = mill.s.remember("price", heard.value, provenance=QUOTE, because=heard, promote=True)

@@ -1,6 +1,7 @@
 """Calls across the border, their receipts, and the settling of two ledgers."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -236,6 +237,17 @@ def test_a_restored_peer_is_caught_until_a_person_accepts_it(mill, bakery, lorri
     bakery.peers.accept("mill", actor=HUMAN, reason="their disk failed")
     settled = bakery.peers.settle("mill")
     assert (settled.ok, settled.agreed, mill.peers.get("bakery").standing.balance) == (True, 2, 10)
+
+
+def test_calls_that_cross_in_both_directions_raise_no_alarm_and_add_up(mill, bakery, lorries):
+    bakery.run.register(lambda: 40, name="forecast", read_only=True)
+    bakery.offer(Offer("forecast", "mill", price=3))
+    mill.peers.connect("bakery")
+    calls = [lambda: bakery.s.call("mill.quote", {"sacks": 1}), lambda: mill.s.call("bakery.forecast")] * 8
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(lambda call: call(), calls)) == [38, 40] * 8
+    settled = bakery.peers.settle("mill")
+    assert (settled.ok, settled.agreed, settled.mended, settled.balance) == (True, 16, 0, 16)
 
 
 def test_an_old_checkpoint_that_arrives_late_raises_no_alarm(mill, bakery):

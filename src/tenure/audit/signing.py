@@ -51,7 +51,8 @@ class Signed(msgspec.Struct, frozen=True):
         return msgspec.structs.asdict(self) | {"document": values.tag(self.document)}
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"
+        """In ASCII, which no code page or Unicode normalisation on the way can change."""
+        return json.dumps(self.to_dict(), indent=2) + "\n"
 
     @classmethod
     def check(
@@ -73,6 +74,8 @@ class Signed(msgspec.Struct, frozen=True):
         try:
             verifier, content = Verifier.parse(form.key), _content(form.purpose, form.key, form.document)
             whole = verifier.accepts(_SIGNED_AS + content, base64.b64decode(form.signature, validate=True))
+            # Read back from the signed bytes, so that nothing which the signature doesn't cover gets through.
+            document = values.untag(json.loads(content)["document"]) if whole else None
         except (Invalid, ValueError, RecursionError):
             whole = False
         if not whole:
@@ -85,8 +88,7 @@ class Signed(msgspec.Struct, frozen=True):
                 f"This was signed as {brief(form.purpose)}, and not as {purpose!r}. Check that it is the right file.",
                 code="wrong_purpose",
             )
-        # Read back from the signed bytes, so that nothing which the signature doesn't cover gets through.
-        signed = cls(purpose, str(verifier), values.untag(json.loads(content)["document"]), form.signature)
+        signed = cls(purpose, str(verifier), document, form.signature)
         if verifier.name != origin_of(signed.system_id) or not is_id("system", signed.system_id):
             raise Invalid(f"The key {brief(form.key)} is no system's. Ask for the file again.", code="malformed")
         if keys is not None and signed.key not in ([keys] if isinstance(keys, str) else keys):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tenure.cli.options import SCOPE, acting, actor_option, check_output, common, scope_option, write_file
-from tenure.cli.output import count, emit, say, scope_label, to_json, value_text
+from tenure.cli.output import count, emit, say, scope_label, value_text
 from tenure.cli.peers import peers_of
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def share(
         whom = f"for {to}" if to else "among the records that were shared without --to"
         raise click.ClickException(f"No retraction waits {whom}, so there is no bundle.")
     if output is None:
-        click.echo(to_json(bundle.to_dict(), indent=2))
+        click.echo(bundle.to_json(), nl=False)
         return
     write_file(output, bundle.to_json())
     held = {name: [each["record"] for each in bundle.document[name]] for name in ("records", "retractions")}
@@ -75,7 +75,7 @@ def _report(delivery: Delivery) -> None:
     for origin, reason in delivery.refused.items():
         say(f"Left out {origin}: {reason}", err=True)
     if delivery.filed:
-        say("These are observations. To make one a fact: tenure remember KEY VALUE --because ID --promote --source S")
+        say("These are observations. `tenure remember` makes a fact of one, with --because ID --promote.")
     elif not any(groups.values()) and not delivery.refused:
         say("Nothing here is changed by it.")
 

@@ -109,7 +109,7 @@ def _record(shared: Shared, checkpoint: Checkpoint) -> Foreign:
         and committed.trust in RANK
     )
     foreign = Foreign(shared, committed, plain_payload(body))
-    values.tag((foreign.value, values.untag(foreign.entry)))
+    msgspec.convert((foreign.value, values.untag(foreign.entry)), tuple[Any, dict[str, Any]])  # that both can be read
     return foreign
 
 

@@ -50,7 +50,7 @@ def connect(home: Home, peer: pins.Peer | str, settings: dict[str, dict[str, Any
             descriptor = _descriptor(name, provider, listed, own)
             run.register(_Remote(home, row.id, listed, descriptor), descriptor=descriptor)
             found.append(descriptor)
-        except Invalid as error:
+        except (Invalid, RecursionError) as error:
             logging.getLogger("tenure").warning("%s is left out. %s", name, printable(str(error))[:300])
     for name in {name for name in known if known[name] == provider} - {each.name for each in found}:
         run.capabilities.unregister(name)

@@ -122,10 +122,13 @@ class _Filing:
             "record": shared.record,
             "position": committed.position,
             "scope": committed.scope,
-            "recorded_at": times.to_datetime(committed.ts),
+            "recorded_at": times.to_text(committed.ts),
             "zone": "legacy" if shared.legacy else committed.zone,
             "trust": committed.trust,
-            **{name: getattr(shared, name) for name in ("status", "stale", "valid_from", "valid_to")},
+            "status": shared.status,
+            "stale": shared.stale,
+            "valid_from": times.to_text(times.from_datetime(shared.valid_from)),
+            "valid_to": shared.valid_to and times.to_text(times.from_datetime(shared.valid_to)),
             **{name: theirs[name] for name in ("key", "actor", "provenance", "source", "confidence") if name in theirs},
         }
         provenance = {"type": "peer", "source": f"{ACTOR}{self._peer.id}", "peer": self._peer.name}
