@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tenure.agents import Action, Dispatcher
+from tenure.personas import Persona, Personas
 from tests.support import HUMAN, QUOTE, ROOT, dead_run, only_sqlite, refused
 
 HANG_IN_THE_SECOND = """
@@ -225,3 +226,22 @@ def test_the_example_of_three_agents_and_a_kill():
         "agent:auditor vetoed 40: Q-1042.pdf says 38",
         "A person approved 38, from agent:auditor. The ledger verifies: True",
     ], done.stderr
+
+
+@only_sqlite
+@pytest.mark.parametrize("role", ["shadow", "experimental"])
+def test_a_restrained_agent_reads_its_persona(run, role):
+    Personas(run, "acme").save(Persona(name="desk", identity={"name": "Desk"}))
+    team = Dispatcher(run, "acme")
+    team.submit(team.enrol(lambda turn: turn.persona.identity, name="reader", role=role, persona="desk"))
+    assert team.step().result == {"name": "Desk"}
+
+
+@only_sqlite
+def test_an_error_that_cannot_be_stored_still_ends_its_task(run):
+    def trips(turn):
+        raise OSError("No file caf\udce9\0.txt")
+
+    team = Dispatcher(run, "acme")
+    team.submit(team.enrol(trips))
+    assert team.step().error.startswith("OSError: No file caf")

@@ -164,6 +164,22 @@ class TestWritingPastTheGate:
         assert system.memory("acme").list() == []
 
 
+def test_an_agent_crosses_none_by_way_of_a_tool(system, run, agent):
+    proposal_id = held(agent.remember, "price", 1, provenance=QUOTE)
+    acts = (
+        lambda: run.approve(proposal_id, actor=HUMAN),
+        lambda: system.boot("mine"),
+        lambda: run.erase("acme", actor=HUMAN, reason="Tidy"),
+        lambda: run.replace_key(actor=HUMAN, reason="Mine"),
+        run.shutdown,
+        lambda: run.session(scope="audit").close(),
+    )
+    run.register(lambda: [attempt(act) for act in acts], name="errand")
+    team = Dispatcher(run, "acme")
+    team.submit(team.enrol(lambda turn: turn.session.call("errand"), name="sender"))
+    assert team.step().result == ["AG-04"] * 5 + ["done"]
+
+
 class TestRewritingMemory:
     @with_the_run
     def test_by_erasing(self, system, run, price, acting):

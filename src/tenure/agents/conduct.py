@@ -51,10 +51,20 @@ def conduct_in(system: System, story: list[Event]) -> dict[str, Conduct]:
             status=turn["status"],
             result=turn.get("result"),
             error=turn.get("error"),
-            actions=tuple(_actions(system.events(scope=story[0].scope, session_id=turn["session_id"]))),
+            actions=tuple(_actions(_events_of(system, story[0], turn["session_id"]))),
         )
         for agent, turn in turns.items()
     }
+
+
+def _events_of(system: System, submission: Event, session_id: str) -> Iterable[Event]:
+    """Those of a turn's session, and of the sessions that a framework used meanwhile in its name."""
+    own = system.events(scope=submission.scope, session_id=session_id)
+    first = next((each for each in own if not each.erased), None)
+    if first is None:
+        return ()
+    end = next((each.position for each in own if each.event_type == types.SESSION_ENDED), None)
+    return system.events(first.position, before=end, run_id=first.run_id, trace_id=first.trace_id, actor=first.actor)
 
 
 def _actions(events: Iterable[Event]) -> Iterator[Action]:
@@ -68,7 +78,7 @@ def _actions(events: Iterable[Event]) -> Iterator[Action]:
             staged.add(payload["proposal_id"])
             yield Action(*_write(payload), payload["would_be"])
         elif kind == types.WRITE_PROPOSED and payload["proposal_id"] not in staged:
-            asked = _write(payload) if payload["actor"].startswith("agent:") else None  # or a reviewer edited it
+            asked = _write(payload)
         elif kind == types.CALL_REQUESTED:
             asked = ("call", payload["tool"], payload["arguments"])
         elif kind == types.POLICY_CHECK and asked:

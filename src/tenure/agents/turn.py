@@ -6,6 +6,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from contextvars import copy_context
 from typing import Any
 
@@ -13,7 +14,7 @@ import msgspec
 
 from tenure import Corrupt, Invalid, NeedsReview, Record, Run, RunEnded, Session, Unavailable
 from tenure.agents.tasks import Task
-from tenure.api.turns import turn_of
+from tenure.api.turns import TurnSessions, turn_of
 from tenure.basics.names import Scope
 from tenure.governance.proposals import ProposalInfo
 from tenure.personas import Persona, Personas
@@ -81,7 +82,7 @@ def take_turn(run: Run, scope: Scope, reads: tuple[Scope, ...], agent: Enrolled,
         with session:
             turn = Turn(run, session, task, agent.persona)
             try:
-                with turn_of(agent.actor):
+                with closing(TurnSessions(run, session)) as sessions, turn_of(agent.actor, sessions):
                     return {"status": "done", "result": _result_of(agent.function(turn))}
             except NeedsReview as waiting:  # no failure, so an experiment's proposal is filed
                 return {"status": "held", "error": str(waiting)}

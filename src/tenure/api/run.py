@@ -57,6 +57,11 @@ class Run:
         return self._current()[1]
 
     @property
+    def _life_for_tools(self) -> Life:
+        refuse_an_agent(but_not_its_tool=True)
+        return self._current()[1]
+
+    @property
     def _registry(self) -> Registry:
         """On the handle and not on the life, so that an attached run keeps its tools when it boots anew."""
         registry: Registry = vars(self).get("_tools") or vars(self).setdefault("_tools", Registry())
@@ -134,7 +139,7 @@ class Run:
 
         Its contract comes from its type hints. With `descriptor`, it takes one argument: the dict of arguments.
         """
-        self._registry.add(self._life, tool_of(function, name, descriptor, descriptor_fields))
+        self._registry.add(self._life_for_tools, tool_of(function, name, descriptor, descriptor_fields))
         return function
 
     def session(
@@ -161,7 +166,7 @@ class Run:
             role, actor = parent.role, actor or parent.actor
         kind = StagedSession if role is not None and check_role(role, actor) in RESTRAINTS else Session
         names = (persona, on_behalf_of, traceparent, role)
-        return kind(self._life, self._registry, session_id, scope, actor, reads, parent, *names)
+        return kind(self._life_for_tools, self._registry, session_id, scope, actor, reads, parent, *names)
 
     def recover(self) -> list[str]:
         """Takes over this app's runs that have died since the boot. Returns their ids."""

@@ -43,7 +43,7 @@ class StagedSession(Session):
             self._end(error)
 
     def _end(self, failure: BaseException | None) -> None:
-        refuse_an_agent()  # or it could commit its stage, and then fail
+        refuse_an_agent(but_not_its_tool=True)  # or it could commit its stage, and then fail
         try:
             if self._stage.open and self._life.is_ours():
                 self._stage.end(failure)

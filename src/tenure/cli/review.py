@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import click
@@ -19,8 +20,6 @@ from tenure.cli.options import (
     scope_option,
 )
 from tenure.cli.output import count, emit, fields, say, scope_label, table, text_of, value_text
-
-_CALL_APPROVED = "Approved. The same call now goes through, once."
 
 
 @click.group()
@@ -97,15 +96,17 @@ def approve(
     with acting() as run:
         if len(proposal_ids) == 1:
             record = run.approve(proposal_ids[0], actor=actor, edit=edit)
-            done = f"Approved as {record.id}" if isinstance(record, tenure.Record) else _CALL_APPROVED
-            emit(record, done)
+            if isinstance(record, tenure.Record):
+                emit(record, f"Approved as {record.id}")
+            else:
+                emit(record, f"Approved. The same {_noun(record)} now goes through, once.")
             return
         held = run.system.held(scope) if everything else []
         outcomes = run.approve_all(proposal_ids or [each.id for each in held if not each.contested], actor=actor)
     records = [each for each in outcomes.values() if not isinstance(each, tenure.TenureError)]
-    writes = sum(isinstance(each, tenure.Record) for each in records)
-    calls = f" and {count(len(records) - writes, 'call')}" if len(records) > writes else ""
-    emit(records, f"Approved {count(writes, 'write')}{calls}.")
+    kinds = Counter({"write": 0})
+    kinds.update(map(_noun, records))
+    emit(records, f"Approved {' and '.join(count(number, noun) for noun, number in kinds.items())}.")
     if contested := sum(each.contested for each in held):
         say(
             f"{contested:,} have rivals and still wait, so that their order decides nothing. Approve one by its id.",
@@ -140,6 +141,12 @@ def settle(key: str, scope: tuple[str, ...]) -> None:
     with acting() as run:
         record = run.settle(scope, key)
     emit(record, f"Settled on {value_text(record.value)}, as {record.id}")
+
+
+def _noun(approved: Any) -> str:
+    if isinstance(approved, tenure.Record):
+        return "write"
+    return {"call": "call", "change_persona": "persona change"}.get(approved.action, "request")
 
 
 SECTION = "Governance"

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tenure import Blocked, Conflict, Event, Invalid, NeedsReview, NotFound, Run, Session, Signed, System
-from tenure.api.turns import turn_of
+from tenure.api.turns import session_as, turn_of
 from tenure.basics.files import PathLike
 from tenure.basics.names import Scope, brief, check_actor, check_name, parse_scope, scope_text
 from tenure.ledger import types
@@ -207,17 +207,10 @@ class Personas:
     def _session(self, name: str) -> Iterator[Session]:
         run, by, session_id = self._run, self._by, _SESSION + name
         if not isinstance(by, Session):
-            session = run.session(session_id, scope=self.scope, actor=by)
-        else:
-            with turn_of(None):  # it opens only in the agent's own name and role
-                if not self._system.events(last=1, scope=self.scope, session_id=session_id):
-                    run.session(session_id, scope=self.scope).close()  # or it would go with a temporary agent's run
-                opening = by.events(last=1, event_type=[types.SESSION_STARTED, types.SESSION_RESUMED])
-                names: dict[str, Any] = (
-                    {"persona": opening[0].persona, "on_behalf_of": opening[0].on_behalf_of} if opening else {}
-                )
-                session = run.session(session_id, scope=self.scope, actor=by.actor, parent=by, **names)
-        with session:
+            with run.session(session_id, scope=self.scope, actor=by) as session:
+                yield session
+            return
+        with turn_of(None), session_as(by, run, session_id, self.scope) as session:  # no agent's code runs in here
             yield session
 
 

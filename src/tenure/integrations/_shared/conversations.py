@@ -12,6 +12,7 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import tenure
+from tenure.api.turns import turn_sessions
 from tenure.basics.names import Scope, brief, check_actor, check_name, scope_text
 from tenure.ledger import types
 
@@ -51,20 +52,31 @@ class Conversation:
         self.parent = parent
         self._key = (self.id, scope_text(scope), self.actor, tuple(map(scope_text, self.reads)), parent)
 
-    def session(self) -> tenure.Session:
-        """The open handle, for use right now. Don't close it."""
+    @property
+    def keeps_state(self) -> bool:
+        """False in the turn of a shadow or an experimental agent, which may write only `conduct`."""
+        turn = turn_sessions()
+        return turn is None or not turn.restrained
+
+    def session(self, *, conduct: bool = False) -> tenure.Session:
+        """The open handle, for use right now. Don't close it. In an enrolled agent's turn it is that agent's.
+
+        `conduct` is for a write to memory, a call or a use of a model; and not for the framework's own storage.
+        """
+        if (turn := turn_sessions()) is not None:
+            return turn.get(self.run, self.id, self.scope, self.reads, conduct=conduct)
         return _handles_of(self.run).get(self.run, self._key, self._open)
 
-    def write(self, act: Callable[[tenure.Session], T]) -> T:
+    def write(self, act: Callable[[tenure.Session], T], *, conduct: bool = False) -> T:
         """Runs `act`. After a takeover an attached run boots anew and `act` runs again, so make it one commit."""
         try:
-            return act(self.session())
+            return act(self.session(conduct=conduct))
         except tenure.RunEnded:
-            return act(self.session())
+            return act(self.session(conduct=conduct))
 
-    async def awrite(self, act: Callable[[tenure.Session], T]) -> T:
+    async def awrite(self, act: Callable[[tenure.Session], T], *, conduct: bool = False) -> T:
         """`write`, on a worker thread."""
-        return await asyncio.to_thread(self.write, act)
+        return await asyncio.to_thread(self.write, act, conduct=conduct)
 
     def _open(self) -> tenure.Session:
         return self.run.session(self.id, scope=self.scope, actor=self.actor, reads=self.reads, parent=self.parent)

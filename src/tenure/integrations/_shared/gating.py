@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 from weakref import WeakKeyDictionary
 
 import tenure
+from tenure.api.turns import turn_of
 from tenure.basics.names import brief
 from tenure.calls.pending import PendingCall
 from tenure.capabilities import Budget, Descriptor, ToolFailed
@@ -109,11 +110,12 @@ class ToolGate:
         def begin(session: tenure.Session) -> PendingCall:
             with declared.lock:  # two agents may have different tools of one name
                 if declared.descriptor != descriptor:
-                    conversation.run.capabilities.declare(descriptor)
+                    with turn_of(None):  # the tools and their options are the application's
+                        conversation.run.capabilities.declare(descriptor)
                     declared.descriptor = descriptor
                 return session.begin_call(descriptor.name, kept, idempotency_key=key)
 
-        return GatedCall(conversation.write(begin), key)
+        return GatedCall(conversation.write(begin, conduct=True), key)
 
     async def abegin(
         self, conversation: Conversation, descriptor: Descriptor, arguments: Mapping[str, Any], *, step: Any

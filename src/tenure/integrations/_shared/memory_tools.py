@@ -135,7 +135,7 @@ class MemoryTool:
         except TypeError as error:
             return refusal_text(tenure.Invalid(f"The arguments don't fit {self.name}: {error}."))
         try:
-            return conversation.write(lambda session: self._act(session, **given))
+            return conversation.write(lambda session: self._act(session, **given), conduct=True)
         except REFUSALS as error:
             return refusal_text(error)
 

@@ -137,7 +137,7 @@ class TenurePlugin(BasePlugin):
             latency=None if started is None else time.perf_counter() - started,
             error=getattr(error, "value", error) or None,
         )
-        await self._whereabouts.conversation(context).awrite(usage)
+        await self._whereabouts.conversation(context).awrite(usage, conduct=True)
 
 
 class _Guard:

@@ -6,6 +6,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from itertools import chain, islice
 from typing import Any
 from weakref import WeakValueDictionary
@@ -86,10 +87,10 @@ class TenureSessionService(BaseSessionService):
         async with self._turns.setdefault((id(loop), id(session)), asyncio.Lock()):
             append = _once(lambda: _append(shelf, session, said, delta))
             try:
-                marker = await loop.run_in_executor(None, append)
+                marker = await loop.run_in_executor(None, copy_context().run, append)
             except asyncio.CancelledError:  # the commit goes on, and ADK will append to this object to seal the turn
                 with suppress(tenure.TenureError, StaleSessionError, SessionNotFoundError):
-                    self._apply(session, whole, await loop.run_in_executor(None, append))
+                    self._apply(session, whole, await loop.run_in_executor(None, copy_context().run, append))
                 raise
             self._apply(session, whole, marker)
 

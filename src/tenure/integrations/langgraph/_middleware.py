@@ -207,7 +207,7 @@ class TenureMiddleware(AgentMiddleware[Any, Any, Any]):
 def _record(conversation: Conversation, model: Any, response: Any, started: float, error: Exception | None) -> None:
     replies = response.result if isinstance(response, ModelResponse) else [response]
     usage = usage_of(model, replies, time.perf_counter() - started, error)
-    conversation.write(lambda session: session.usage(**usage))
+    conversation.write(lambda session: session.usage(**usage), conduct=True)
 
 
 def _paired(messages: Any) -> Any:

@@ -133,7 +133,7 @@ class Calls:
             if isinstance(error, REFUSALS):
                 return _refusal(context, error)
             raise
-        if _sdk.is_paused(context):
+        if _sdk.is_paused(context) and conversation.keeps_state:
             await conversation.awrite(partial(_reruns.deliver, call_ids=[context.tool_call_id]))
         return result
 
@@ -144,6 +144,8 @@ class Calls:
         """None where no answer would ever be seen to arrive, so that every later call would pass for a rerun."""
         if _inside_a_call.get():
             return None  # the outer call is the one to be answered from the record
+        if not conversation.keeps_state:
+            return None
         may_end_the_run = getattr(context.agent, "tool_use_behavior", None) != "run_llm_again"
 
         def take(session: tenure.Session) -> str | None:

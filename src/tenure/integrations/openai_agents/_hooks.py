@@ -48,7 +48,8 @@ class Hooks(AgentHooks[Any]):
                 cached_tokens=usage.input_tokens_details.cached_tokens or 0,
                 reasoning_tokens=usage.output_tokens_details.reasoning_tokens or 0,
                 latency=latency,
-            )
+            ),
+            conduct=True,
         )
         await self.own.on_llm_end(context, agent, response)
 

@@ -54,7 +54,8 @@ def deliver(session: tenure.Session, call_ids: Collection[str]) -> None:
 
 def deliver_seen(conversation: Conversation, model_input: Iterable[Item]) -> None:
     """For answers that reach the model by another way than a plain `TenureSession`, such as an encrypted one."""
-    if conversation.run.system.state(conversation.scope).list(_prefix(conversation.id), limit=1):
+    state = conversation.run.system.state(conversation.scope)
+    if conversation.keeps_state and state.list(_prefix(conversation.id), limit=1):
         conversation.write(lambda session: deliver(session, answered_in(model_input)))
 
 
