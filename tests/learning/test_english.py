@@ -108,6 +108,15 @@ I'm 34 years old => age 34
 I'm allergic to peanuts and shellfish => fact allergic to peanuts; fact allergic to shellfish
 I'm vegetarian => fact vegetarian
 I'm not vegetarian anymore => -fact vegetarian
+As a nurse, I hate night shifts => occupation nurse; dislike night shifts
+I'm a designer based in Oslo => location Oslo; occupation designer
+One thing I hate is small talk => dislike small talk
+I spend my weekends sailing => interest sailing
+I like neither cats nor dogs => dislike cats; dislike dogs
+I don't just like pizza, I love it => interest pizza
+I said I liked jazz, but actually I hate it => dislike jazz
+I don't like spiders, but I don't hate them either => dislike spiders
+Tell me a joke =>
 I have two kids => fact have two kids
 """
 
@@ -129,3 +138,8 @@ WORDS = sorted({word for case in CASES.splitlines() for word in case.partition("
 def test_any_text_gives_quotes_that_stand_in_it(words):
     text = " ".join(words)
     assert all(each.quote in text and each.value.strip() for each in extract(text))
+
+
+@pytest.mark.parametrize("word", ["really", "please", "so", "A", "my", "'a", "fix"])
+def test_a_long_run_of_one_word_is_got_through(word):
+    assert extract(f"I {f'{word} ' * 60}x. " * 20 + "I like tea.")[-1].value == "tea"

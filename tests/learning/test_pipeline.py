@@ -54,7 +54,9 @@ def test_only_the_users_own_words_are_sources(run, system):
             "user", [{"type": "tool_result", "text": "I love spam"}, {"type": "input_text", "text": "I love tea"}]
         )
     assert learn(run, "ana").findings == 1
-    model = scripted(*(finding("interest", "spam", "I love spam", message=number) for number in (0, 1, 2, 3, 9)))
+    model = scripted(
+        *(finding("interest", "spam", "I love spam", message=number, always=True) for number in (0, 1, 2, 3, 9))
+    )
     assert learn(run, "ana", model=model, again=True).dropped == 5
     assert tastes(system) == [("interest", "tea")]
 

@@ -31,13 +31,14 @@ _SOURCES: list[tuple[FindingKind, str]] = [
     ("name", rf"(?:(?:you (?:can|may)|please|just|everyone|people|(?:my )?friends) )*calls? me {_REST}"),
     ("name", rf"I am {_PROPER}(?:,.*| from .*| by the way)?"),
     ("location", rf"I {ADVERBS}(?:live|reside|(?:am|have been) {ADVERBS}(?:living|based|located)) in {_REST}"),
+    ("location", rf"I am (?:\w+, )?an? [\w ,-]+? (?:living|based) in {_REST}"),
     ("location", rf"(?:I|we) (?:have )?{ADVERBS}(?:moved|relocated)(?: back| from [\w ]+?)? to {_PROPER}.*"),
     ("occupation", rf"(?:I {ADVERBS}(?:work|am working)(?: (?:at|for) .+?)? as|my (?:job|profession) is) {_REST}"),
-    ("occupation", rf"I am (?:{_CAPITALS}, )?{ADVERBS}an? (?P<value>(?:[\w-]+ ){{0,3}}(?:{_JOBS})){_MORE}"),
+    ("occupation", rf"I (?:am|have been) (?:\w+, )?{ADVERBS}an? (?P<value>(?:[\w-]+ ){{0,3}}(?:{_JOBS})){_MORE}"),
     ("employer", rf"I {ADVERBS}(?:work(?: as .+?)?|am working|am (?:\w+, )?an? [\w -]+?) (?:at|for) {_PROPER}.*"),
     ("age", rf"I (?:am|{ADVERBS}turned) (?:an? )?(?P<value>\d\d)(?:[ -]years?[ -]old\b.*| now)?"),
     ("fact", rf"I am {ADVERBS}(?:an? )?(?:strict )?(?P<value>{_STATES}|(?:lactose|gluten)[ -]intolerant){_MORE}"),
-    ("fact", rf"I am {ADVERBS}(?:\w+ly )?(?P<value>allergic to .+|from {_CAPITALS})"),
+    ("fact", rf"I am {ADVERBS}(?:\w+ly )?(?P<value>allergic to .+|from {_CAPITALS})(?: originally)?"),
     ("fact", r"I have an? (?:severe |mild )?(?P<value>\w+ (?:allergy|intolerance))"),
     ("fact", rf"I (?P<value>have (?:an?|one|two|three|four|five|\d) (?:[\w-]+ )?(?:{_KIN})){_MORE}"),
     ("fact", rf"I (?P<value>speak {_CAPITALS}(?:,? (?:and )?{_CAPITALS})*).*"),
@@ -93,7 +94,7 @@ def _value(kind: FindingKind, said: str) -> str:
         )
     if kind == "location":
         place = re.match(
-            rf"(?:the |[a-z]+ )?({_CAPITALS})|(?!fear|hope|denial|an? |the |my )({_WORD}(?: {_WORD})?)$", value
+            rf"(?:the |[a-z]+ )?({_CAPITALS})|(?!fear|hope|denial|an? |the |my )({_WORD}(?: {_WORD}){{0,2}})$", value
         )
         return (place[1] or place[2]) if place else ""
     if kind == "occupation":

@@ -31,7 +31,8 @@ _UNASSERTED = pattern(
     r"(?:if|unless|suppose|supposing|imagine|pretend|assum(?:e|ing)|say|let's say|what if|hypothetically|maybe|perhaps|"
     r"in (?:theory|the story|another life|a perfect world)|according to|I (?:wish|wonder|doubt|dreamt|dreamed)|"
     r"I am not sure|it is not (?:true|that|like)|write|translate|oh (?:great|joy|sure)|yeah,? right)\b"
-    r"|.*\b(?:said|says|saying|told|tells|thinks|"
+    r"|(?!I (?:know I )?(?:said|told you)\b.* (?:like|love|hate|prefer))"
+    r".*\b(?:said|says|saying|told|tells|thinks|"
     r"thought|claims|claimed|wrote|assumes?|believes|asked|insists|was like)\b"
 )
 _CONTRAST = ("but", "although", "though", "whereas", "however", "yet", "except")
@@ -49,7 +50,7 @@ _NO_SUBJECT = pattern(
     r"not (?:really )?(?:into|keen|interested)|allergic))\b"
 )
 _OTHERS_TASTE = pattern(
-    r".*?\b(?:(?P<liked>likes?|loves?|enjoys?|adores?|(?:is|are) into)|hates?|dislikes?)"
+    r".*?\b(?:(?P<liked>(?:like|love|adore)[sd]?|enjoys?|(?:is|are) into)|(?:hate|dislike)[sd]?)"
     r" (?P<things>.+)"
 )
 _SAME = pattern(r"I (?:do|am) too|me too")
@@ -102,6 +103,8 @@ def _claims(sentence: Sentence, topic: _Topic) -> Iterator[Claim]:
     if _JOKING.fullmatch(sentence.text):
         return
     clauses = clauses_of(sentence.text)
+    if role := re.match(r"(?i)as (an? [^,]+), I (?!would|was|used)", sentence.text):
+        yield from identity_in(f"I am {role[1]}")
     asserted, own = True, False
     for number, (joint, whole) in enumerate(clauses):
         opener = _OPENER.match(whole + ",")

@@ -15,7 +15,7 @@ _ASKING = (
     r"(?P<polite>(?:can|could|would|will) you(?: mind)? )?(?:(?:please|kindly|just|also|always|only|try (?:to|and)|"
     r"make sure (?:to|you)|remember to|be sure to|feel free to|you (?:should|can|must|need to)|let's|"
     r"I (?:would )?(?:really )?(?:want|need|like|love|prefer|rather|appreciate)(?: it)?(?: (?:if|that|for))? you"
-    r"(?: to| could| would)?|it (?:would be (?:great|nice|better)|helps|would help) (?:if|when) you(?: could)?),? )*"
+    r"(?: to| could| would)?|it (?:would be (?:great|nice|better)|helps|would help) (?:if|when) you(?: could)?),? )*+"
 )
 _REFUSING = (
     r"(?P<refused>(?:do not(?: ever)?|not(?: to)?|did not|never|stop|quit|avoid|skip|drop|cut(?: out| down on)?|lose|"
@@ -76,6 +76,8 @@ def requests_in(clause: str, sentence: str) -> list[Claim]:
         return []
     lasting = verb.startswith(("keep", "be")) and not re.search(r"\bth(?:is|at)\b", rest)
     stated = standing or (plain and (lasting or not (request["polite"] or _ONE_OFF.search(clause))))
+    if verb in ("tell", "show") and not standing and re.fullmatch(r" me (?:an? |some )?(?:joke|example)s?", rest):
+        return []
     if refused and re.match(r"\s*(?:forget|hesitate)", rest):
         refused = None
     return list(facets_in(rest, wanted=not refused, stated=stated, spoken=verb.startswith(("speak", "use", "switch"))))

@@ -10,11 +10,12 @@ from tenure.learning.english.sentences import Claim, pattern
 from tenure.learning.findings import Change
 from tenure.personas.facets import facet_of
 
+# Possessive, since several of these in one pattern would otherwise backtrack without end.
 ADVERBS = (
     r"(?:(?:really|absolutely|truly|just|also|still|totally|definitely|actually|honestly|genuinely|generally|usually|"
     r"always|quite|very|so|much|super|pretty|particularly|especially|simply|personally|strongly|deeply|mostly|"
     r"seriously|completely|kind of|kinda|sort of|rather|all that|that|too|even|ever|now|currently|recently|lately|"
-    r"exactly|do(?! not)|a bit|more|often|normally|tend to|utterly|freaking) )*"
+    r"exactly|do(?! not)|a bit|more|often|normally|tend to|utterly|freaking) )*+"
 )
 _DEVOTEE = r"(?:a|an|much of a|the) (?:(?:big|huge|biggest|massive|great|lifelong|real|total|die-?hard) )*"
 _ENTHUSIAST = r"(?:fan|lover|enthusiast|buff|nerd|geek|addict|fanatic|junkie)"
@@ -41,6 +42,9 @@ _MINE = r"my (?:(?:absolute|all-time|new|main|biggest|current|other|two|three) )
 _HOBBY = r"(?:hobby|hobbies|passions?|interests?|pastimes?|obsession|fav(?:ou?rite|e)s?(?: [\w-]+){0,4}?)"
 _PEEVE = r"(?:pet (?:peeves?|hates?)|least favou?rites?(?: [\w-]+){0,3}?)"
 _IS = r"(?: (?:is|are|includes?|has to be|would be)(?: definitely| probably)?:?|:)"
+_AVERSE = r"(?:hate|dislike|can not stand|do not (?:like|enjoy))"
+_ONE_THING = r"(?:what|(?:one|another|the) thing(?: that)?|something)"
+_SORT = r"(?P<things>cat|dog|tea|coffee|wine|beer|beach|city|book|movie|music|sports|outdoors|morning|night|party)"
 _NAMED = [
     (liked, pattern(source))
     for liked, source in (
@@ -55,6 +59,14 @@ _NAMED = [
         (False, rf"(?P<things>.+?) {ADVERBS}(?:(?:bore|annoy|irritate|disgust)s? me\b.*|do(?:es)? not interest me|"
                 r"drives? me (?:crazy|nuts|mad|up the wall)|gets? on my nerves)"),
         (True, rf"(?P<things>.+?) {ADVERBS}(?:fascinate|interest)s? me"),
+        (True, rf"(?P<things>.+?) (?:is|are) (?:something|a thing|what) I {ADVERBS}(?:love|enjoy|like|am into)"),
+        (False, rf"(?P<things>.+?) (?:is|are) (?:something|a thing|what) I {ADVERBS}{_AVERSE}"),
+        (True, rf"{_ONE_THING} I {ADVERBS}(?:love|enjoy|like|am into)(?: most| doing)? is (?P<things>.+)"),
+        (False, rf"{_ONE_THING} I {ADVERBS}{_AVERSE}(?: most)?,? (?:it )?is (?P<things>.+)"),
+        (True, r"nothing beats (?P<things>.+)"),
+        (True, r"I spend (?:\w+ ){0,4}(?:(?:free|spare) time|weekends?|evenings) (?P<things>\w+ing\b.*)"),
+        (False, rf"I am {ADVERBS}not {ADVERBS}{_DEVOTEE}{_SORT} person"),
+        (True, rf"I am {ADVERBS}(?:of )?{_DEVOTEE}{_SORT} person(?: than .+)?"),
         (False, r"I find (?P<things>.+?) (?:\w+ly |so )?(?:boring|annoying|tedious|dull|disgusting|distracting)"),
         (True, r"I find (?P<things>.+?) (?:\w+ly |so )?(?:fascinating|interesting|relaxing|helpful)"),
         (True, rf"I am {ADVERBS}{_DEVOTEE}(?P<things>(?!big |huge ).+?) {_ENTHUSIAST}"),
@@ -92,6 +104,7 @@ _LONGEST = 8  # words
 
 def tastes_in(clause: str, antecedent: str) -> list[Claim] | None:
     """`None` if the clause is not about a taste. `antecedent` is what "it" would stand for."""
+    clause = re.sub(r"(?i)^I (like|enjoy) neither ", r"I do not \1 ", clause)
     taste = _TASTE.fullmatch(clause)
     if taste is None or re.match(r"(?i)I am (?:\w+ )?like ", clause):
         for liked, named in _NAMED:
@@ -113,7 +126,11 @@ def tastes_in(clause: str, antecedent: str) -> list[Claim] | None:
     liked = not taste["disliking"]
     if taste["lost"] or taste["former"]:
         return [] if taste["negated"] else list(claims_about(things, liked, "ended"))
-    if taste["negated"]:  # not to hate a thing is not to like it
+    if taste["negated"]:  # not to hate a thing is not to like it, and "not just like" is to like
+        if re.search(r"(?i)\bnot (?:just|simply) ", clause[: taste.start("things")]):
+            return list(claims_about(things, liked))
+        if not liked and taste["things"].endswith(" either"):
+            return []
         return list(claims_about(things, False, "none" if liked else "ended"))
     return list(claims_about(things, liked))
 
