@@ -250,6 +250,12 @@ def test_calls_that_cross_in_both_directions_raise_no_alarm_and_add_up(mill, bak
     assert (settled.ok, settled.agreed, settled.mended, settled.balance) == (True, 16, 0, 16)
 
 
+def test_a_patrol_witnesses_both_ways(mill, bakery):
+    sizes = mill.system.status().events, bakery.system.status().events
+    bakery.border.patrol()
+    assert bakery.peers.get("mill").witnessed > sizes[0] and mill.peers.get("bakery").witnessed > sizes[1]
+
+
 def test_an_old_checkpoint_that_arrives_late_raises_no_alarm(mill, bakery):
     late = bakery.request(mill, history={"since": 0, "checkpoint": str(bakery.system.checkpoint()), "proof": []})
     bakery.peers.witness("mill")

@@ -103,7 +103,13 @@ class Offers:
 
     @staticmethod
     def _check(run: tenure.Run, offer: Offer) -> None:
-        tool = run._registry.find(offer.tool)
+        tool = run._registry.tools.get(offer.tool) if isinstance(offer.tool, str) else None
+        if tool is None:
+            raise Invalid(
+                f"{brief(offer.tool)} is offered, and is no tool of this run. Register it first, as with "
+                "`tenure serve --tools FILE.py:FUNCTION`.",
+                code="unknown_tool",
+            )
         if tool.function is None or tool.descriptor.provider.startswith(PROVIDER):
             raise Invalid(f"{offer.tool} is a peer's, or has no function here, so it can't be offered. Leave it out.")
         try:
