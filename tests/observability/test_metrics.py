@@ -10,6 +10,9 @@ from hypothesis import strategies as st
 
 from tenure.observability import Metrics, export_track, track_metrics
 from tenure.observability.histogram import Histogram, percentiles
+from tenure.observability.summary import summarize
+from tenure.observability.tally import Tally
+from tenure.observability.track import Track
 from tests.observability.support import MARKER, be_busy, timed_call, track_of, with_tools
 from tests.support import DENY_ALL, HUMAN, QUOTE, ROOT, dead_run, held, only_sqlite, refused
 
@@ -42,19 +45,65 @@ def test_a_run_counts_once_on_the_day_it_began(system, clock):
 
 @only_sqlite
 def test_a_dead_run_and_its_call(cli, system, store):
+    following = Metrics(system)
+
     def standing():
         total = report_of(system)["total"]
+        assert following.refresh() and following.report()["total"] == total
         outcomes = {name: total["runs_by_outcome"][name] for name in ("open", "dead", "recovered", "abandoned")}
         return some(outcomes), total["dead_runs"], some(total["tool_calls_by_status"])
 
     dead_run(store, then="run.register(lambda: 1, name='pay')\nrun.session(scope='a').begin_call('pay')")
-    assert standing() == ({"open": 1}, 0, {"running": 1})
-    assert "tenure runs --unclosed" in (cli("metrics") and cli.err)
+    assert standing() == ({"dead": 1}, 1, {"unknown": 1})
+    assert report_of(system, scopes=["a"])["total"]["tool_success_rate"] == 0
+    Path("limits.toml").write_text("dead_runs.max = 0")
+    assert "1 finding" in cli("metrics", "--thresholds", "limits.toml", "--check", status=1)
+    export_track(system, "track.jsonl")
+    assert cli("metrics", "--track", "track.jsonl", "--json")["total"]["runs_by_outcome"]["open"] == 1
+    assert "may be dead" in cli.err
     system.boot("agent", recover=False).shutdown()
     assert standing() == ({"dead": 1}, 1, {"unknown": 1})
     with system.boot("agent") as run:
         run.calls.resolve(run.inherited.calls[0], "ok", actor=HUMAN)
     assert standing() == ({"recovered": 1}, 1, {"ok": 1})
+
+
+def test_a_run_that_was_taken_for_dead_can_come_back(system, run, s):
+    with_tools(run)
+    call, tally = s.begin_call("pay"), Tally()
+    for row in Track(system._journal).between(0, system.status().events):
+        tally.add(row)
+    tally.presume_dead({run.id})
+    assert summarize(*tally.days.values())["dead_runs"] == 1
+    tally.presume_dead(())
+    assert summarize(*tally.days.values()) == report_of(system)["total"]
+    call.finish(1)
+
+
+@only_sqlite
+def test_a_minimum_holds_for_a_day_or_a_tool_with_no_rows(cli, system, run, s, clock):
+    with_tools(run)
+    s.call("search")
+    clock.advance("2d")
+    s.call("pay")
+    clock.advance("1d")
+    least = {"tool_calls": {"min": 1}, "tools.pay.tool_calls": {"min": 1}, "tools.pay.tool_success_rate": {"min": 1}}
+    metrics = Metrics(system, thresholds=least)
+    assert metrics.refresh()
+    assert [(it["day"], it["metric"]) for it in metrics.report("2020-01-01", "2030-01-01")["findings"]] == [
+        ("2026-06-01", "tools.pay.tool_calls"),
+        ("2026-06-02", "tool_calls"),
+        ("2026-06-02", "tools.pay.tool_calls"),
+        ("2026-06-04", "tool_calls"),
+        ("2026-06-04", "tools.pay.tool_calls"),
+    ]
+    assert metrics.report("2026-06-03", "2026-06-03")["findings"] == []
+    assert "nothing to check" in cli("metrics", "--check", status=2)
+
+
+@only_sqlite
+def test_a_latency_that_no_metric_could_hold_is_refused(s):
+    refused("invalid", s.usage, "model-a", latency=1e308)
 
 
 @only_sqlite

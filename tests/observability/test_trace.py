@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import pytest
+
 from tenure.observability import trace
 from tests.observability.support import prototype, span_line, timed_call, with_tools
 from tests.support import HUMAN, dead_run, only_sqlite, refused
@@ -34,6 +36,17 @@ def test_a_session_and_those_nested_in_it(cli, system, run, s, clock):
     refused("not_found", trace, system, "main", scope="other")
     run.session("main", scope="other")
     assert "Name the scope" in cli("trace", "main", status=1)
+
+
+@only_sqlite
+@pytest.mark.parametrize("role", [None, "experimental"])
+def test_a_session_that_is_nested_by_id_and_left_by_an_exception(system, run, s, role):
+    with suppress(KeyError), run.session("helper", scope="acme", parent="main", role=role):
+        raise KeyError
+    assert [(it["depth"], it["status"], it["error"]) for it in trace(system, "main", scope="acme")["spans"]] == [
+        (0, "running", None),
+        (1, "error", "KeyError"),
+    ]
 
 
 @only_sqlite

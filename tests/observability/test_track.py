@@ -60,7 +60,7 @@ def test_the_same_ledger_gives_the_same_bytes(system, clock):
     with tenure.init("copy.db", source="ledger.jsonl") as copy:
         assert track_of(copy).startswith(whole)
     lines = whole.splitlines(keepends=True)
-    for after in range(system.status().events + 2):
+    for after in range(system.status().events + 1):
         assert track_of(system, after=after) == b"".join(it for it in lines if json.loads(it)["position"] > after)
 
 
@@ -98,10 +98,13 @@ def test_after_an_erasure_the_file_equals_a_whole_export_again(system, clock):
     be_busy(system, clock)
     before = rows_of(system)
     export_track(system, TRACK, incremental=True)
+    TRACK.chmod(0o600)
+    mode = TRACK.stat().st_mode
     system.boot("ops").erase(f"{MARKER}-scope", actor=HUMAN, reason="Asked for")
     rewritten = [export_track(system, TRACK, incremental=True).rewritten for _ in range(2)]
     assert (TRACK.read_bytes(), rewritten) == (track_of(system), [True, False])
     assert b"model-a" not in TRACK.read_bytes()
+    assert TRACK.stat().st_mode == mode
     after = rows_of(system)
     of_calls_and_writes = ("tool_call_started", "tool_call_finished", "memory_write_committed", "memory_write_held")
     assert [it for it in after if it["event_type"] in of_calls_and_writes] == [
@@ -111,6 +114,7 @@ def test_after_an_erasure_the_file_equals_a_whole_export_again(system, clock):
 
 @only_sqlite
 def test_a_file_that_is_not_this_track_is_left_alone(system, store, s):
+    refused("conflict", export_track, system, TRACK, after=system.status().events + 1)
     system.backup("earlier.db")
     s.observe("x")
     export_track(system, TRACK)

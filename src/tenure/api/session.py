@@ -309,15 +309,18 @@ class Session:
 
     def close(self) -> None:
         """Records that this run is done with the session. It can be resumed later."""
+        self._close(None)
+
+    def _close(self, error: BaseException | None) -> None:
         with self._lock:
             closed, self._closed = self._closed, True
         if closed or not self._life.is_ours():
             return
-        author = self._author
+        author, payload = self._author, {"error": type(error).__name__} if isinstance(error, Exception) else {}
 
         def end(commit: Commit) -> None:
             if not self._was_erased(commit, author):
-                commit.write(author.envelope(types.SESSION_ENDED), {})
+                commit.write(author.envelope(types.SESSION_ENDED), payload)
 
         with suppress(RunEnded):
             self._life.commit(end)
@@ -329,7 +332,7 @@ class Session:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         with suppress(*([TenureError] if error else [])):
-            self.close()
+            self._close(error)
 
     def __repr__(self) -> str:
         return f"<Session {self.id!r} in {self._scope!r} as {self.actor!r}>"

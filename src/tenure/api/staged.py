@@ -49,7 +49,7 @@ class StagedSession(Session):
                 self._stage.end(failure)
         finally:
             with suppress(RunEnded):
-                super().close()
+                self._close(failure)
 
     def _submit(self, proposal: Proposal, *, declared: bool) -> Record:
         proposal.any_declared_generation = not declared

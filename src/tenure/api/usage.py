@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from tenure.basics.limits import Limits
@@ -10,12 +9,14 @@ from tenure.basics.names import brief, check_name
 from tenure.errors import Invalid
 from tenure.journal.search import check_count
 
+_LONGEST = 10**9  # seconds, which is far past any call and less than a timestamp given by mistake
+
 
 def usage_payload(
     limits: Limits, model: str, provider: str | None, tokens: dict[str, int], latency: float | None, error: str | None
 ) -> dict[str, Any]:
-    if latency is not None and not (isinstance(latency, int | float) and 0 <= latency < math.inf):
-        raise Invalid(f"latency is a number of seconds from 0 up, not {brief(latency)}.")
+    if latency is not None and not (isinstance(latency, int | float) and 0 <= latency <= _LONGEST):
+        raise Invalid(f"latency is a number of seconds from 0 to {_LONGEST:,}, not {brief(latency)}.")
     return {
         "model": check_name(model, "model", limits),
         "provider": None if provider is None else check_name(provider, "provider", limits),

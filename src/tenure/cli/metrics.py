@@ -37,12 +37,16 @@ def metrics(
 
     if track is not None and scopes:
         raise click.UsageError("A track has no scope names, so --scope can't go with --track.")
+    if check and track is None and settings["thresholds"] is None:
+        raise click.UsageError("--check has nothing to check. Give --thresholds, or set TENURE_THRESHOLDS.")
     if track is not None:
         report = track_metrics(track, since=since, until=until, **settings)
         for problem in report["problems"]:
             say(f"{problem}.", err=True)
         if report["bad_lines"]:
             say(f"Left out {count(report['bad_lines'], 'bad line')}.", err=True)
+        if report["total"]["runs_by_outcome"]["open"]:
+            say("An `open` run may be dead: a track shows a death only once a boot has recorded it.", err=True)
     else:
         with reading() as system, progress_bar("Counting") as progress:
             if unknown := set(scopes) - set(system.scopes()) if scopes else ():
@@ -50,9 +54,7 @@ def metrics(
             counted, events = Metrics(system, scopes=scopes or None, **settings), system.status().events
             while not counted.refresh(_STEP):
                 progress(counted.position, events)
-            report, dead = counted.report(since, until), system.runs(unclosed=True)
-        if report["total"]["runs_by_outcome"]["open"] and any(it.state == "dead" and not it.imported for it in dead):
-            say("A dead run is `open` here until a boot records its death. See `tenure runs --unclosed`.", err=True)
+            report = counted.report(since, until)
     emit(report, lambda: _print_report(report, priced=settings["prices"] is not None))
     if check and report["findings"]:
         raise click.ClickException(f"The thresholds gave {count(len(report['findings']), 'finding')}.")

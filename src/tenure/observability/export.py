@@ -58,7 +58,11 @@ def export_track(
 
     With `incremental`, it adds to the file at that path, which then equals a whole export.
     """
-    check_count(after, "after")
+    if check_count(after, "after") > (head := extent(system._journal)[0]):
+        raise Conflict(
+            f"The ledger ends at position {head}, before {after}: it is another store, or was restored. "
+            "Export it whole."
+        )
     if isinstance(file, io.TextIOBase):
         raise Invalid("The track is bytes. Give a path, or a file that was opened with 'wb'.")
     if not isinstance(file, str | os.PathLike):
@@ -69,7 +73,7 @@ def export_track(
         raise Invalid("An incremental export goes on from where its file stops. Leave `after` out.")
     if incremental:
         return _go_on(system, file, progress)
-    with replacing(file) as opened:
+    with replacing(file, mode=os.stat(file).st_mode & 0o777 if os.path.isfile(file) else 0o666) as opened:
         return _Writing(system, progress).write(opened, after)
 
 

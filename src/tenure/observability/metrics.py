@@ -16,17 +16,19 @@ from tenure.observability.settings import Source
 from tenure.observability.tally import Tally
 from tenure.observability.track import Track, extent
 from tenure.projections.sessions import scope_ref
+from tenure.runs.listing import list_runs
 
 _STEP = 2000  # positions that are read at a time, while no lock keeps a report waiting
 
 
 class _Count(msgspec.Struct):
-    """A tally, how far it has read, and the last erasure before it began."""
+    """A tally, the last erasure before it began, how far it has read, and the day on which it last caught up."""
 
     tally: Tally
     track: Track
     erasure: int
     position: int = 0
+    today: str = ""
 
 
 class Metrics:
@@ -44,7 +46,7 @@ class Metrics:
         prices: Source | None = None,
         thresholds: Source | None = None,
     ) -> None:
-        self._journal = system._journal
+        self._system, self._journal = system, system._journal
         self._scopes = None if scopes is None else scope_texts(scopes)
         self._reporter = Reporter(prices, thresholds)
         self._refreshing = threading.Lock()
@@ -63,6 +65,8 @@ class Metrics:
         After an erasure it counts again from the start, and reports keep their figures until that has caught up.
         """
         with self._refreshing:
+            # Asked before the ledger's end is, so that whatever happens in between is counted as rows.
+            today, dead = self._system.now.date().isoformat(), self._journal.database.retrying(self._dead_runs)
             self._head, erasure = extent(self._journal)
             if self._counting is self._shown and erasure != self._shown.erasure:
                 self._counting = self._new_count(erasure)
@@ -72,6 +76,10 @@ class Metrics:
                 count.tally.scopes = {scope_ref(self._journal.database, name) or -1 for name in self._scopes}
             while count.position < end:
                 self._step(count, min(end, count.position + _STEP))
+            if count.position == self._head:
+                with self._lock:
+                    count.today = today
+                    count.tally.presume_dead(dead)
             return self._shown.position == self._head and self._shown.erasure == erasure
 
     def report(self, since: When | None = None, until: When | None = None) -> Report:
@@ -80,8 +88,14 @@ class Metrics:
         The result is ready for JSON. Its parts are shared between reports, so copy what you would change.
         """
         with self._lock:
-            report = self._reporter.report(self._shown.tally, since, until)
+            report = self._reporter.report(self._shown.tally, since, until, self._shown.today)
             return {"position": self._shown.position, "head": self._head, **report}
+
+    def _dead_runs(self) -> set[str]:
+        """A kill writes nothing, and an agent that stays dead is the one that a threshold must notice."""
+        with self._journal.view() as view:
+            runs = list_runs(view, self._journal.database, "ending IS NULL AND imported = 0")
+        return {run.id for run in runs if run.unclosed}
 
     def _new_count(self, erasure: int) -> _Count:
         return _Count(Tally(), Track(self._journal), erasure)

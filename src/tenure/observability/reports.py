@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from datetime import date
 from typing import Any, NamedTuple, TypeAlias
 
 from tenure.basics import times
@@ -29,12 +30,14 @@ class Reporter:
     def __init__(self, prices: Source | None, thresholds: Source | None) -> None:
         self._prices = Prices({} if prices is None else prices)
         self._thresholds = Thresholds({} if thresholds is None else thresholds, priced=prices is not None)
+        self._if_quiet = self._thresholds.findings({"day": "", **summarize()})
         self._tally: Tally | None = None
         self._days: dict[str, _Day] = {}
         self._earlier: tuple[object, Counts] = (None, Counts())  # the sum of a report's days but the last
         self._total: tuple[object, Summary] = (None, {})
 
-    def report(self, tally: Tally, since: times.When | None, until: times.When | None) -> Report:
+    def report(self, tally: Tally, since: times.When | None, until: times.When | None, today: str = "") -> Report:
+        """`today` is given if the tally is known to be whole up to it."""
         if tally is not self._tally:
             self._tally, self._days, self._earlier, self._total = tally, {}, (None, Counts()), (None, {})
         first = "" if since is None else times.to_text(times.start_of(since, "since"))[:10]
@@ -42,11 +45,21 @@ class Reporter:
         if first > last:
             raise Invalid(f"since ({first}) is after until ({last}). Swap them.")
         days = {day: self._day(tally, day) for day in sorted(tally.days) if first <= day <= last}
+        findings = [finding for each in days.values() for finding in each.findings]
         return {
             "days": [each.summary for each in days.values()],
             "total": self._total_of(days),
-            "findings": [finding for each in days.values() for finding in each.findings],
+            "findings": sorted(findings + self._of_quiet_days(tally, first, last, today), key=lambda it: it["day"]),
         }
+
+    def _of_quiet_days(self, tally: Tally, first: str, last: str, today: str) -> list[dict[str, Any]]:
+        """A day with no row is not listed, but it is the very day that a minimum is meant for."""
+        known = [*tally.days, today] if today else list(tally.days)
+        if not (self._if_quiet and known):
+            return []
+        start, end = (date.fromisoformat(day).toordinal() for day in (max(first, min(known)), min(last, max(known))))
+        days = (date.fromordinal(ordinal).isoformat() for ordinal in range(start, end + 1))
+        return [finding | {"day": day} for day in days if day not in tally.days for finding in self._if_quiet]
 
     def _day(self, tally: Tally, day: str) -> _Day:
         known = self._days.get(day)

@@ -59,9 +59,9 @@ class Spans:
         self._track = Track(journal)
         self._readings: dict[str, _Reading] = {
             **dict.fromkeys((types.SESSION_STARTED, types.SESSION_RESUMED), self._session_opened),
-            types.SESSION_ENDED: lambda envelope, event: self._end(envelope.actor, envelope, OK),
+            types.SESSION_ENDED: lambda envelope, event: self._left(envelope.actor, envelope, event),
             types.SPAN_STARTED: self._span_started,
-            types.SPAN_ENDED: self._span_ended,
+            types.SPAN_ENDED: lambda envelope, event: self._left(event.span_id, envelope, event),
             types.CALL_REQUESTED: self._call_requested,
             types.CALL_FINISHED: self._call_finished,
             types.MODEL_CALLED: self._model_called,
@@ -100,11 +100,11 @@ class Spans:
             self.open[event.span_id] = _span(SPAN, event.payload["name"], envelope, event)
         return []
 
-    def _span_ended(self, envelope: Envelope, event: Event) -> list[Span]:
-        if event.erased:
+    def _left(self, key: object, envelope: Envelope, event: Event) -> list[Span]:
+        if event.erased and envelope.type == types.SPAN_ENDED:
             return []
-        error = event.payload["error"] and claims.name_in(event.payload["error"])
-        return self._end(event.span_id, envelope, "error" if error else OK, error)
+        error = (event.payload or {}).get("error")
+        return self._end(key, envelope, "error" if error else OK, error and claims.name_in(error))
 
     def _call_requested(self, envelope: Envelope, event: Event) -> list[Span]:
         details = {"call_id": envelope.call, "verdict": envelope.verdict}

@@ -49,6 +49,7 @@ class Tally:
         self.days: defaultdict[str, Counts] = defaultdict(Counts)
         self.changes: Counter[str] = Counter()  # by day, so that a summary can be kept until its day changes
         self.scopes = scopes
+        self._unended: set[str] = set()  # runs of which the track shows no end and no death
         self._runs: dict[str, _Counted] = {}
         self._running: defaultdict[str, dict[str, _Counted]] = defaultdict(dict)  # by run, then call
         self._unknown: dict[str, _Counted] = {}
@@ -74,6 +75,15 @@ class Tally:
         if self.scopes is None or of_a_run or row.scope in self.scopes:
             self._counters[row.event_type](row, row.timestamp[:10])
 
+    def presume_dead(self, dead: Collection[str]) -> None:
+        """For deaths that nobody has recorded. A run whose lease lapsed can come back, so each call revises them."""
+        for run_id in self._unended:
+            outcome, status = (DEAD, UNKNOWN) if run_id in dead else (OPEN, RUNNING)
+            if (run := self._runs.get(run_id)) and run.state != outcome:
+                self._runs[run_id] = self._move(run, outcome)
+            calls = self._running.get(run_id, {})
+            calls |= {call_id: self._move(call, status) for call_id, call in calls.items() if call.state != status}
+
     def _count(self, day: str, measure: tuple[str, str], what: object, amount: int = 1) -> None:
         self.days[day].counters[measure][what] += amount
         self.changes[day] += 1
@@ -87,6 +97,8 @@ class Tally:
         return self._begin(counted.day, counted.measure, state)
 
     def _run_started(self, row: Fact, day: str) -> None:
+        if not row.imported:
+            self._unended.add(row.run_id)
         if self.scopes is None:
             self._runs[row.run_id] = self._begin(day, ("runs", ""), DEAD if row.imported else OPEN)
         for dead in row.dead_runs:
@@ -96,6 +108,7 @@ class Tally:
         self._end_run(row.run_id, (row.exit_reason or "other").partition(":")[0])
 
     def _end_run(self, run_id: str, outcome: str) -> None:
+        self._unended.discard(run_id)
         if run := self._runs.pop(run_id, None):
             run = self._move(run, outcome)
             if outcome == DEAD:

@@ -20,12 +20,13 @@ class Thresholds:
     def __init__(self, source: Source, *, priced: bool) -> None:
         document, label = document_of(source, "The thresholds", '{"tool_success_rate": {"min": 0.95}}')
         self._bounds = sorted(bound for path, entry in document.items() for bound in _bounds(path, entry, label))
+        self._if_absent = {path: _when_idle(path) for path, _, _ in self._bounds if _ANY not in path}
         if not priced and any(path.rpartition(".")[2] == "cost" for path, _, _ in self._bounds):
             raise Invalid(f"{label}: a bound on cost could never be broken without a price table. Give one.")
 
     def findings(self, summary: Summary) -> list[dict[str, Any]]:
         """A metric with no value that day, such as the rate of no calls, breaks no threshold."""
-        numbers = flattened(summary) if self._bounds else {}
+        numbers = self._if_absent | flattened(summary) if self._bounds else {}
         return [
             {"day": summary["day"], "metric": metric, "value": value, "bound": side, "limit": limit}
             for pattern, side, limit in self._bounds
@@ -51,15 +52,24 @@ def _bounds(path: str, entry: object, label: str) -> Iterator[tuple[str, str, fl
     yield from ((path, side, float(limit)) for side, limit in limits.items())
 
 
-def _check_path(path: str, where: str) -> None:
-    """Against a summary in which `*` stands for every name that users choose."""
-    from difflib import get_close_matches
-
+def _idle() -> dict[str, float | None]:
+    """The metrics of a day on which nothing happened, with `*` for every name that users choose."""
     counts = Counts()
     for measure in ("calls", "writes", "usage"):
         counts.counters[measure, _ANY] = Counter()
-    counts.counters["refusals", ""][_ANY] = 1
-    known = list(flattened(summarize(counts)))
+    counts.counters["refusals", ""][_ANY] = 0
+    return flattened(summarize(counts))
+
+
+def _when_idle(path: str) -> float | None:
+    """A day's summary leaves out a tool that wasn't called. That is 0 calls, and no rate."""
+    return next((value for pattern, value in _idle().items() if matches(pattern, path)), None)
+
+
+def _check_path(path: str, where: str) -> None:
+    from difflib import get_close_matches
+
+    known = list(_idle())
     if not any(matches(each, path) or matches(path, each) for each in known):
         nearest = get_close_matches(re.sub(r"\s", "_", path.lower()), known, 1, 0)[0]
         raise Invalid(f"{where} is not a metric. The nearest is {nearest}; `tenure metrics --json` shows them all.")

@@ -33,8 +33,9 @@ def trace(system: System, session_id: str, *, scope: Scope | None) -> dict[str, 
     """
     journal = system._journal
     name = check_name(session_id, "session id")
-    spans = journal.database.retrying(lambda: _spans_of(journal, None if scope is None else scope_text(scope), name))
-    parents, flags = _linked(spans)
+    within = None if scope is None else scope_text(scope)
+    sessions, spans = journal.database.retrying(lambda: _spans_of(journal, within, name))
+    parents, flags = _linked(spans, sessions)
     drawn = [_described(span, depth, flags[span.position]) for span, depth in _in_order(spans, parents)]
     findings = [
         {"kind": flag, "position": each["position"], "span_id": each["span_id"], "message": _message(flag, each)}
@@ -44,7 +45,8 @@ def trace(system: System, session_id: str, *, scope: Scope | None) -> dict[str, 
     return {"session_id": name, "spans": drawn, "findings": findings}
 
 
-def _sessions_of(view: View, scope: str | None, name: str) -> list[int]:
+def _sessions_of(view: View, scope: str | None, name: str) -> dict[int, int | None]:
+    """The session and those nested in it, each with its parent."""
     sql = "SELECT s.ref, s.scope, c.name FROM sessions s JOIN scopes c ON c.ref = s.scope WHERE s.name = ?"
     rows = (
         view.reader.query(sql, (name,)) if scope is None else view.reader.query(f"{sql} AND c.name = ?", (name, scope))
@@ -54,14 +56,15 @@ def _sessions_of(view: View, scope: str | None, name: str) -> list[int]:
         raise NotFound(f"There is no session {brief(name)}{where}. `tenure sessions` lists a scope's.")
     if len(rows) > 1:
         raise Invalid(f"{len(rows)} scopes have a session {brief(name)}, such as {brief(rows[0][2])}. Name the scope.")
-    sessions = nested = [rows[0][0]]
-    sql = f"SELECT ref FROM sessions WHERE scope = {rows[0][1]:d} AND name IS NOT NULL AND parent IN (…)"
-    while nested := [row[0] for row in query_in(view.reader, sql, nested)]:
-        sessions = sessions + nested
+    sessions: dict[int, int | None] = {rows[0][0]: None}
+    nested = sessions.copy()
+    sql = f"SELECT ref, parent FROM sessions WHERE scope = {rows[0][1]:d} AND name IS NOT NULL AND parent IN (…)"
+    while nested := {row[0]: row[1] for row in query_in(view.reader, sql, list(nested))}:
+        sessions |= nested
     return sessions
 
 
-def _spans_of(journal: Journal, scope: str | None, name: str) -> list[Span]:
+def _spans_of(journal: Journal, scope: str | None, name: str) -> tuple[dict[int, int | None], list[Span]]:
     with journal.view() as view:
         sessions = _sessions_of(view, scope, name)
     reader = Spans(journal)
@@ -76,7 +79,7 @@ def _spans_of(journal: Journal, scope: str | None, name: str) -> list[Span]:
                 span.details["settled_as"] = None if settled in (UNKNOWN, RUNNING) else settled
         for session in sessions:
             spans += _imported(view, session)
-    return sorted(spans, key=lambda span: span.position)
+    return sessions, sorted(spans, key=lambda span: span.position)
 
 
 def _left_open(journal: Journal, view: View, spans: list[Span]) -> list[Span]:
@@ -131,16 +134,21 @@ def _flag_unanswered(spans: list[Span]) -> None:
         call.status, call.error = UNKNOWN, UNFINISHED
 
 
-def _linked(spans: list[Span]) -> tuple[dict[int, int | None], dict[int, list[str]]]:
+def _linked(spans: list[Span], sessions: dict[int, int | None]) -> tuple[dict[int, int | None], dict[int, list[str]]]:
     """Each span's parent and flags, by position. A cycle is cut at its earliest span."""
     by_id = {(span.trace_id, span.span_id): span.position for span in reversed(spans) if span.span_id}
     parents = {span.position: by_id.get((span.trace_id, span.parent_span_id or "")) for span in spans}
     flags: dict[int, list[str]] = {span.position: [] for span in spans}
+    latest_opening: dict[int | None, int] = {}
     for span in spans:
+        if span.kind == SESSION and span.session:
+            latest_opening[span.session] = span.position
+            # One that was given its parent by id is in a trace of its own.
+            parents[span.position] = parents[span.position] or latest_opening.get(sessions[span.session])
         # A session's parent may be the host's span, which is not in the ledger.
         if span.parent_span_id and parents[span.position] is None and span.kind != SESSION:
             flags[span.position].append(ORPHAN)
-        is_call = span.kind == TOOL or span.name == claims.TOOL_CALL
+        is_call = span.kind == TOOL or (span.kind, span.name) == (IMPORTED, claims.TOOL_CALL)
         if is_call and span.status in (UNKNOWN, RUNNING) and not span.details.get("settled_as"):
             flags[span.position].append(NO_RESULT)
     reached_from: dict[int, int] = {}
