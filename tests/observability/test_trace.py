@@ -41,7 +41,7 @@ def test_a_session_and_those_nested_in_it(cli, system, run, s, clock):
 @only_sqlite
 @pytest.mark.parametrize("role", [None, "experimental"])
 def test_a_session_that_is_nested_by_id_and_left_by_an_exception(system, run, s, role):
-    with suppress(KeyError), run.session("helper", scope="acme", parent="main", role=role):
+    with suppress(KeyError), run.session("helper", scope="acme", parent="main", actor="agent:a", role=role):
         raise KeyError
     assert [(it["depth"], it["status"], it["error"]) for it in trace(system, "main", scope="acme")["spans"]] == [
         (0, "running", None),
