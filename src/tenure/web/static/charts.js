@@ -18,7 +18,7 @@ export function barChart(report, series, { overlaid = false, unit = compact } = 
   }
   const heightOf = ({ values }) => (overlaid ? Math.max(...values) : values.reduce((sum, each) => sum + each));
   const highest = Math.max(...days.map(heightOf));
-  if (!highest) return h(".chart.none.muted", "None in these days");
+  if (!highest) return h(".chart.none.muted", overlaid && series[0][2](report.total) === 0 ? `All ${unit(0)}` : "None in these days");
   const top = roundUp(highest);
   const column = ({ day, values }) =>
     h(
@@ -26,7 +26,7 @@ export function barChart(report, series, { overlaid = false, unit = compact } = 
       { title: [day, ...series.map(([name], index) => `${name}: ${number(values[index])}`)].join("\n") },
       values.map((each, index) => each > 0 && h("i", { class: series[index][1], style: { height: `${(100 * each) / top}%` } })),
     );
-  const legend = series.map(([name, colour, read]) =>
+  const legend = series.filter(([, , read]) => overlaid || read(report.total)).map(([name, colour, read]) =>
     h("li", h("i", { class: colour }), name, h("strong", unit(read(report.total) ?? 0))));
   return [
     h(

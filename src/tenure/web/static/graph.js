@@ -7,7 +7,7 @@ import {
   badge, brief, card, citedEvent, fields, fieldsOf, gist, heading, link, muted, runLink, time, validity, value,
 } from "./parts.js";
 
-const [WIDTH, HEIGHT, ACROSS, DOWN, MARGIN] = [216, 96, 56, 16, 20];
+const [NARROWEST, WIDEST, HEIGHT, ACROSS, DOWN, MARGIN] = [168, 232, 96, 36, 16, 16];
 const MOST_EVENTS = 8;
 
 export async function record({ id = "" }, me) {
@@ -53,16 +53,18 @@ function layout(why, impact) {
   }
   const columns = [...new Set(all.map((node) => node.column))].sort((a, b) => a - b).map((column) => all.filter((node) => node.column === column));
   const rows = Math.max(...columns.map((column) => column.length));
+  const room = document.querySelector("main").clientWidth - 60 - 2 * MARGIN + ACROSS;
+  const wide = Math.min(WIDEST, Math.max(NARROWEST, Math.floor(room / columns.length) - ACROSS));
   columns.forEach((column, across) => column.forEach((node, down) => {
-    node.x = MARGIN + across * (WIDTH + ACROSS);
+    node.x = MARGIN + across * (wide + ACROSS);
     node.y = MARGIN + (down + Math.max(0, Math.min(rows, 5) - column.length) / 2) * (HEIGHT + DOWN);
   }));
-  return { nodes: all, edges, width: 2 * MARGIN + columns.length * (WIDTH + ACROSS) - ACROSS, height: 2 * MARGIN + rows * (HEIGHT + DOWN) - DOWN };
+  return { nodes: all, edges, wide, width: 2 * MARGIN + columns.length * (wide + ACROSS) - ACROSS, height: 2 * MARGIN + rows * (HEIGHT + DOWN) - DOWN };
 }
 
-function draw({ nodes, edges, width, height }, select) {
+function draw({ nodes, edges, wide, width, height }, select) {
   const edge = ([from, to, relation]) => {
-    const [x1, y1, x2, y2] = [from.x + WIDTH, from.y + HEIGHT / 2, to.x - 2, to.y + HEIGHT / 2];
+    const [x1, y1, x2, y2] = [from.x + wide, from.y + HEIGHT / 2, to.x - 2, to.y + HEIGHT / 2];
     const d = `M${x1} ${y1}C${x1 + ACROSS / 2} ${y1} ${x2 - ACROSS / 2} ${y2} ${x2} ${y2}m-6 -4l6 4l-6 4`;
     return svg("path.edge", { d, class: relation }, svg("title", relation.replace("_", " ")));
   };
@@ -75,15 +77,15 @@ function draw({ nodes, edges, width, height }, select) {
       type: "button",
       class: node.step?.record.zone,
       "data-focus": node.subject,
-      style: { left: `${node.x}px`, top: `${node.y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` },
+      style: { left: `${node.x}px`, top: `${node.y}px`, width: `${wide}px`, height: `${HEIGHT}px` },
       onclick: () => choose(node),
-    }, node.event ? eventBox(node.event) : recordBox(node.step)));
+    }, node.event ? eventBox(node.event) : recordBox(node)));
   choose(nodes[0]);
   return h(".graph", { style: { width: `${width}px`, height: `${height}px` } }, svg("svg", { width, height }, edges.map(edge)), boxes);
 }
 
-function recordBox({ record, changes, relation }) {
-  const kind = relation === "precedent" ? "Precedent" : ZONES[record.zone];
+function recordBox({ step: { record, changes, relation }, column }) {
+  const kind = relation === "precedent" && column < 0 ? "Precedent" : ZONES[record.zone];
   const standing = changes.length ? badge(changes[0], `now ${changes[0]}`) : record.zone !== "decision" && badge(record.trust);
   return [h("span.kind", kind, standing), h("span.gist", {}, gist(record, 120))];
 }

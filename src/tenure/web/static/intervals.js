@@ -62,7 +62,7 @@ function cells({ record, intervals }) {
   const source = record.provenance?.source;
   return [
     link("record", { id: record.id }, brief(record.value)),
-    marks(record),
+    marks(record, intervals.length > 0),
     stands.length ? stands : muted("Nowhere"),
     time(record.recorded_at),
     record.actor,

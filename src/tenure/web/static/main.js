@@ -56,10 +56,11 @@ function refusedSignIn(error) {
 }
 
 function sidebar(menu, current) {
+  const again = (event) => event.currentTarget.hash === location.hash && show();
   const item = (entry) =>
     h(
       "a",
-      { href: href(Object.keys(entry.pages)[0]), "aria-current": entry === current && "page" },
+      { href: href(Object.keys(entry.pages)[0]), "aria-current": entry === current && "page", onclick: again },
       svg("svg", { viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: entry.icon })),
       entry.name,
     );

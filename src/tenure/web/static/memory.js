@@ -50,7 +50,7 @@ export async function memory(parameters) {
     return [
       key ? link("key", { scope, zone, key, as_of, known_at }, h("strong", key)) : muted(ZONES[zone]),
       link("record", { id }, brief(record.value)),
-      marks(record),
+      marks(record, true),
       validity(record),
       source != null && brief(text(source), 60),
     ];

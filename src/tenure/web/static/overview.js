@@ -74,6 +74,8 @@ function tiles(status) {
 function metrics(report) {
   const { total } = report;
   const chart = (title, note, series, options) => card([title, muted(note)], barChart(report, series, options));
+  const latency = (title, name) =>
+    chart(title, null, [["95th percentile", "pale", (day) => day[name].p95], ["Median", "blue", (day) => day[name].p50]], { overlaid: true, unit: length });
   const sum = (group, ...names) => (day) => names.reduce((all, name) => all + (day[group][name] ?? 0), 0);
   const written = (zone) => (day) => day.writes_by_zone[zone]?.committed;
   const finding = ({ day, metric, value, bound, limit }) =>
@@ -101,10 +103,8 @@ function metrics(report) {
         ["Deny", "red", sum("verdicts", "deny")],
       ]),
       chart("Memory written", null, ["world_state", "decision", "observation"].map((zone) => [`${ZONES[zone]}s`, zone, written(zone)])),
-      chart("Tool latency", null, [
-        ["95th percentile", "pale", (day) => day.tool_latency_ms.p95],
-        ["Median", "blue", (day) => day.tool_latency_ms.p50],
-      ], { overlaid: true, unit: length }),
+      latency("Tool latency", "tool_latency_ms"),
+      latency("Model latency", "model_latency_ms"),
       chart("Tokens", cost, [["Input", "blue", (day) => day.input_tokens], ["Output", "violet", (day) => day.output_tokens]]),
       chart("Errors", null, Object.entries(LAYERS).map(([layer, colour]) => [layer[0].toUpperCase() + layer.slice(1), colour, sum("errors_by_layer", layer)])),
       card("Why writes and calls were refused", ranking(total.refusal_reasons)),

@@ -49,10 +49,10 @@ export const gist = (record, most) =>
     ? muted("Erased")
     : [record.key && [h("strong", record.key), " = "], brief(record.value, most)];
 
-export const marks = (record) => [
+export const marks = (record, stands = false) => [
   record.zone === "decision" ? badge("plain", `${record.risk ?? "unknown"} risk`) : badge(record.trust),
   record.stale && badge("stale"),
-  record.status !== "standing" && badge(record.status),
+  record.status !== "standing" && badge(record.status, stands && record.status === "corrected" ? "partly corrected" : record.status),
 ];
 
 export function fields(pairs) {

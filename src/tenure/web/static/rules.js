@@ -50,7 +50,7 @@ async function changes(path, describe) {
 }
 
 function policyChange({ name, version, rule, shadow, text: source }) {
-  const what = [h("strong", name ?? rule), shadow && " as a shadow"];
+  const what = [h("strong", name ?? rule), shadow && [" ", badge("shadow", "in shadow")]];
   return [what, source && h("details", h("summary", h("code", version)), cedar(source))];
 }
 

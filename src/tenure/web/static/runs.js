@@ -9,7 +9,9 @@ import { badge, card, control, empty, fields, heading, link, muted, runLink, tab
 const ROW = 52;
 
 const startOf = (run) => Date.parse(run.started_at);
-const endOf = (run) => Math.max(startOf(run), Date.parse(run.last_seen_at));
+// A lease is kept by the store's clock, which may be ahead of the one that dated the takeover.
+const endOf = (run) =>
+  Math.max(startOf(run), Math.min(Date.parse(run.last_seen_at), Date.parse(run.ended_at ?? run.last_seen_at)));
 
 function outcome(run) {
   if (run.state === "closed") return run.exit_reason === "normal" ? badge("closed") : badge("unknown", run.exit_reason);
@@ -70,7 +72,7 @@ export async function run({ id = "" }, me) {
   const details = fields([
     ["State", [outcome(it), it.imported && badge("imported")]],
     ["App", link("runs", { app: it.app }, it.app)],
-    ["Boot", `${it.boot_mode}`],
+    ["Boot", it.boot_mode],
     ["Took over", it.recovered_from_run_id && runLink(it.recovered_from_run_id, me)],
     ["Started", time(it.started_at)],
     ["Last seen", time(it.last_seen_at)],
