@@ -81,8 +81,9 @@ class Filed(msgspec.Struct):
 def filed_where(view: View, where: str, arguments: tuple[Any, ...]) -> list[Filed]:
     """Erased ones are left out."""
     found = []
-    sql = f"SELECT id, status, position FROM proposals WHERE {where} ORDER BY position"
-    for proposal_id, status, position in view.reader.query(sql, arguments):
+    # Sorted here, or the planner would prefer an index that has the order to one that has the key.
+    rows = view.reader.query(f"SELECT position, id, status FROM proposals WHERE {where}", arguments)
+    for position, proposal_id, status in sorted(rows):
         envelope, entry = view.existing_event(position)
         if entry is not None:
             check = view.existing_event(position + 1)[1] or {}

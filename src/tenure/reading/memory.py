@@ -25,7 +25,7 @@ from tenure.projections.records import decode_timeline
 from tenure.reading import explain, pages
 from tenure.reading.explain import Explanation
 from tenure.reading.finder import Finder, latest, name_of, stored_zones
-from tenure.reading.pages import Page, Validity
+from tenure.reading.pages import Page, Sieve, Validity
 from tenure.reading.records import Record, record_of, records_of
 from tenure.recall import prompts
 from tenure.recall.searcher import Search, rank, searcher_of
@@ -124,10 +124,10 @@ class Memory:
     def page(
         self, zone: str | None = None, prefix: str | None = None, *, cursor: str | None = None, limit: int = 100
     ) -> Page[Record]:
-        """The records of `list`, a page at a time: in each zone by key, and then the keyless, newest first."""
+        """The committed records of `list`, a page at a time: in each zone by key, then the keyless, newest first."""
         zones = [WORLD_STATE, DECISION, OBSERVATION] if zone is None else [zone]
         prefix = None if prefix in (None, "") else check_name(prefix, "key prefix")
-        with self._view() as view:
+        with self._journal.view() as view:
             instant, known, generation = msgspec.structs.astuple(self._moment(view))
 
             def valid(timeline: Timeline) -> Timeline | None:
@@ -136,8 +136,8 @@ class Memory:
 
             stored = [each for zone in zones for each in stored_zones(zone)]
             along = pages.stretches(Finder(view, self._scopes).scope_refs, stored, prefix)
-            narrowed = {"standing_after": instant} if known is None else {}
-            found = pages.walk(view.reader, along, valid, cursor=cursor, limit=limit, begun_by=instant, **narrowed)
+            sieve = pages.sieve_for(view, Moment(instant, known, generation), legacy=zone == LEGACY)
+            found = pages.walk(view.reader, along, valid, sieve, cursor, limit)
             return Page(records_of(view, found.items, generation), found.next)
 
     @restartable
@@ -146,7 +146,7 @@ class Memory:
     ) -> Page[Validity]:
         """Every record that a key of this scope has had, with when it stands: those that stand latest come first."""
         key = check_name(key, "key")
-        with self._view() as view:
+        with self._journal.view() as view:
             _, known, generation = msgspec.structs.astuple(self._moment(view))
 
             def as_known(timeline: Timeline) -> Timeline | None:
@@ -155,7 +155,8 @@ class Memory:
 
             own = Finder(view, self._scopes[:1]).scope_refs
             along = [pages.Stretch(scope, stored, key, key) for stored in stored_zones(zone) for scope in own]
-            found = pages.walk(view.reader, along, as_known, cursor=cursor, limit=limit)
+            sieve = Sieve() if known is None else Sieve(newest=pages.serial_at(view.reader, known))
+            found = pages.walk(view.reader, along, as_known, sieve, cursor, limit)
             records = records_of(view, found.items, generation)
         return Page(list(map(pages.validity_of, records, found.items)), found.next)
 

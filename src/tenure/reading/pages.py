@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Annotated, Any, Generic, TypeVar
@@ -12,9 +13,12 @@ import msgspec
 from tenure.basics import times
 from tenure.basics.names import check_name
 from tenure.errors import Invalid
+from tenure.journal.search import position_at
+from tenure.journal.view import View
 from tenure.memory.timeline import Timeline
 from tenure.projections.records import decode_timeline
 from tenure.reading.records import Record
+from tenure.recall.selection import Moment
 from tenure.storage.interface import Reader, Row
 
 T = TypeVar("T")
@@ -27,7 +31,7 @@ _Number = Annotated[int, msgspec.Meta(ge=-_TOP, le=_TOP)]
 
 
 class Page(msgspec.Struct, Generic[T], frozen=True):
-    """Pass `next` as the `cursor` until it is `None`. The work for a page is bounded, so one may be short or empty."""
+    """Pass `next` as the `cursor` until it is `None`. A page reads only so much, so one may be short or empty."""
 
     items: list[T]
     next: str | None
@@ -49,6 +53,16 @@ class Stretch(msgspec.Struct, frozen=True):
     last: str | None = None
 
 
+class Sieve(msgspec.Struct, kw_only=True):
+    """What lets a walk pass over rows without reading them. It may let through more than is wanted."""
+
+    begun_by: int = _TOP
+    standing_after: int = -_TOP
+    newest: int = _TOP - 1  # a serial
+    newest_keyless: int = _TOP - 1
+    oldest: int = 1
+
+
 class _Place(msgspec.Struct, frozen=True, array_like=True):
     """The last row that was looked at. A stretch of one key, or none, is walked from its latest end backwards."""
 
@@ -59,6 +73,34 @@ class _Place(msgspec.Struct, frozen=True, array_like=True):
 def validity_of(record: Record, timeline: Timeline) -> Validity:
     pieces = timeline.standing()
     return Validity(record, tuple((times.to_datetime(start), times.to_end_datetime(end)) for start, end in pieces))
+
+
+def serial_at(reader: Reader, position: int) -> int:
+    """That of the last record made by then. Serials have no gaps and follow the ledger, so this needs no index."""
+
+    def made_at(serial: int) -> int:
+        document = reader.query("SELECT document FROM records WHERE serial = ?", (serial,))[0][0]
+        return decode_timeline(document).statements[0].position
+
+    last = reader.query("SELECT coalesce(max(serial), 0) FROM records")[0][0]
+    return bisect_right(range(1, last + 1), position, key=made_at)
+
+
+def sieve_for(view: View, moment: Moment, *, legacy: bool) -> Sieve:
+    """Records are numbered as they are made, so those known at a time, and the legacy ones, are ranges of serials."""
+    reader, state, instant = view.reader, view.state, moment.instant
+    sieve = Sieve(begun_by=instant)
+    if moment.known is None:  # the index knows only what stands today
+        sieve.standing_after = instant
+    else:
+        sieve.newest = serial_at(reader, moment.known)
+    if legacy:
+        sieve.newest = min(sieve.newest, state.legacy_records and state.legacy_records + state.erased_records)
+    elif upgrade := next((era for era in state.eras[1:] if era.generation.number == moment.generation), None):
+        sieve.oldest = serial_at(reader, upgrade.position) + 1
+    if instant < view.now:  # a keyless record holds from when it was made
+        sieve.newest_keyless = serial_at(reader, position_at(reader, instant))
+    return sieve
 
 
 def stretches(scopes: Sequence[int], zones: Sequence[str], prefix: str | None) -> list[Stretch]:
@@ -74,13 +116,10 @@ def walk(
     reader: Reader,
     along: Sequence[Stretch],
     keep: Callable[[Timeline], Timeline | None],
-    *,
+    sieve: Sieve,
     cursor: str | None,
     limit: int,
-    begun_by: int = _TOP,
-    standing_after: int = -_TOP,
 ) -> Page[Timeline]:
-    """The two times only let the walk pass over rows without reading them. `keep` has the last word."""
     if type(limit) is not int or not 1 <= limit <= MOST_IN_A_PAGE:
         raise Invalid(f"A page's limit is a whole number from 1 to {MOST_IN_A_PAGE}.")
     place, size = _place_in(cursor), limit + 1
@@ -89,15 +128,15 @@ def walk(
         if place.stretch >= len(along):
             break
         stretch = along[place.stretch]
-        rows = _rows(reader, stretch, place, size, begun_by, standing_after)
+        rows = _rows(reader, stretch, place, size, sieve)
         for key, until, serial, document in rows:
             if document and not (timeline := decode_timeline(document)).erased and (kept := keep(timeline)):
                 if len(found) == limit:
                     return Page(found, _cursor_at(place))
                 found.append(kept)
             # A key's ended records come first, and however many they are, one step passes them all.
-            ended = stretch.first != stretch.last and until <= standing_after
-            place = _Place(place.stretch, (key, standing_after, _TOP) if ended else (key, until, serial))
+            ended = stretch.first != stretch.last and until <= sieve.standing_after
+            place = _Place(place.stretch, (key, sieve.standing_after, _TOP) if ended else (key, until, serial))
         if len(rows) < size:
             place = _Place(place.stretch + 1)
         else:
@@ -105,24 +144,37 @@ def walk(
     return Page(found, _cursor_at(place) if place.stretch < len(along) else None)
 
 
-def _rows(reader: Reader, stretch: Stretch, place: _Place, size: int, begun_by: int, standing_after: int) -> list[Row]:
+def _rows(reader: Reader, stretch: Stretch, place: _Place, size: int, sieve: Sieve) -> list[Row]:
     values: list[Any]
+    newest = sieve.newest if stretch.first is not None else min(sieve.newest, sieve.newest_keyless)
     if stretch.first != stretch.last:
         key, until, serial = place.row or (None, 0, 0)
         start = (key, until, serial) if key and key >= (stretch.first or "") else (stretch.first, -_TOP, 0)
         where, values = "(key, stands_until, serial) > (?, ?, ?) AND key <= ?", [*start, stretch.last]
         order = "key, stands_until, serial"
+        parts = [(where, values)]
     else:
-        _, until, serial = place.row or (None, _TOP, _TOP)
+        _, until, serial = place.row or (None, times.FOREVER, newest + 1)
         where, values = ("key IS NULL", []) if stretch.first is None else ("key = ?", [stretch.first])
-        where += " AND (stands_until, serial) < (?, ?) AND stands_until > ?"
-        values += [until, serial, standing_after]
         order = "key DESC, stands_until DESC, serial DESC"
-    return reader.query(
-        "SELECT key, stands_until, serial, CASE WHEN valid_from <= ? AND stands_until > ? THEN document END"
-        f" FROM records WHERE scope = ? AND zone = ? AND {where} ORDER BY {order} LIMIT ?",
-        (begun_by, standing_after, stretch.scope, stretch.zone, *values, size),
-    )
+        # Most keyless records never end, so among those that end together the serial is a range of the index too.
+        parts = [
+            (f"{where} AND stands_until = ? AND serial < ? AND serial >= ?", [*values, until, serial, sieve.oldest]),
+            (f"{where} AND stands_until < ? AND stands_until > ?", [*values, until, sieve.standing_after]),
+        ]
+    rows: list[Row] = []
+    for where, values in parts:  # `+ 0` keeps the planner from walking the table by serial
+        if len(rows) < size and sieve.oldest <= newest:
+            rows += reader.query(
+                "SELECT key, stands_until, serial, CASE WHEN valid_from <= ? AND stands_until > ? THEN document END"
+                f" FROM records WHERE scope = ? AND zone = ? AND {where} AND serial + 0 BETWEEN ? AND ?"
+                f" ORDER BY {order} LIMIT ?",
+                (
+                    *(sieve.begun_by, sieve.standing_after, stretch.scope, stretch.zone, *values),
+                    *(sieve.oldest, newest, size - len(rows)),
+                ),
+            )
+    return rows
 
 
 def _cursor_at(place: _Place) -> str:

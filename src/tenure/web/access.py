@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
+from fastapi.dependencies.models import Dependant
 from fastapi.security import HTTPBearer
 
 import tenure
@@ -27,10 +28,14 @@ def api_router(tag: str) -> APIRouter:
 
 async def _refuse_unknown_parameters(request: Request) -> None:
     """A misspelt `as_of` would otherwise answer for today, and look right."""
-    operation = request.app.openapi()["paths"][request.scope["route"].path][request.method.lower()]
-    known = [each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"]
+    known = _parameters_of(request.scope["route"].dependant)
     if unknown := set(request.query_params) - set(known):
         raise tenure.Invalid(f"There is no parameter {brief(min(unknown))}. This takes {', '.join(known) or 'none'}.")
+
+
+def _parameters_of(dependant: Dependant) -> dict[str, None]:
+    inherited = {name: None for each in dependant.dependencies for name in _parameters_of(each)}
+    return inherited | {each.alias: None for each in dependant.query_params}
 
 
 def _needing(role: str, *, whole_system: bool = False) -> Callable[[Request], Awaitable[Token]]:

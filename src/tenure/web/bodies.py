@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 import tenure
 from tenure.ledger import values
+from tenure.web.shapes import AS_TEXT
 
 
 def _untagged(plain: Any) -> Any:
     try:
+        if type(plain) is dict and plain.get(values.TAG) == AS_TEXT:
+            plain = json.loads(str(plain.get("value")))
         return values.untag(plain)
     except RecursionError:
         raise tenure.Invalid("A value is nested too deeply. Flatten it.") from None

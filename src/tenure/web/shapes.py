@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -11,13 +12,23 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from tenure.basics.names import printable, scope_text
 from tenure.ledger import values
 
+# Tags can nest a value deeper than the serialiser goes. It is then sent as JSON text, and takes no page down with it.
+AS_TEXT = "json"
+_DEEPEST = 240
+
 
 def _spelt(scope: Any) -> Any:
     return (scope_text(scope) if scope else None) if isinstance(scope, tuple) else scope
 
 
 def _tagged(value: Any) -> Any:
-    return values.tag(dict(value) if isinstance(value, Mapping) else value)
+    plain = values.tag(dict(value) if isinstance(value, Mapping) else value)
+    level = [plain]
+    for _ in range(_DEEPEST):
+        level = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+        if not (level := [inner for each in level for inner in each]):
+            return plain
+    return {values.TAG: AS_TEXT, "value": json.dumps(plain)}
 
 
 Scope = Annotated[str, BeforeValidator(_spelt)]

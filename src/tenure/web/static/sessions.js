@@ -67,10 +67,11 @@ class Transcript {
 
   #item(event) {
     const { event_type: type, payload } = event;
-    if (type.startsWith("session.state_") && payload?.key.startsWith("tenure.http/")) return null;
+    if (type.startsWith("session.state_") && payload?.key?.startsWith("tenure.http/")) return null;
     const item = h("li", h("time.muted", { datetime: event.ts, title: `${event.ts}\nposition ${event.position}` }, event.ts.slice(11, 19)));
     this.list.append(item);
     if (event.erased) return append(item, h(".note", `${type} (erased)`));
+    if (payload?.$tenure) return append(item, unexplained(event));
     if (type === "session.message") return append(item, message(payload));
     if (type === "call.requested") {
       const step = this.#step(item, "call", "Tool call", h("code", text(payload.tool)), fields([["Arguments", value(payload.arguments)]]));
@@ -142,6 +143,7 @@ function note(event, me) {
       payload.error && [" ", badge("error", text(payload.error))],
     ],
   };
-  if (Object.hasOwn(said, type)) return h(".note", {}, said[type]());
-  return h("details.note", h("summary", h("code", type)), value(payload));
+  return Object.hasOwn(said, type) ? h(".note", {}, said[type]()) : unexplained(event);
 }
+
+const unexplained = ({ event_type: type, payload }) => h("details.note", h("summary", h("code", type)), value(payload));

@@ -16,5 +16,6 @@ CREATE INDEX runs_of_app ON runs (app, position);
 CREATE INDEX runs_not_closed ON runs (position) WHERE status <> 'closed';
 CREATE INDEX runs_unended ON runs (position) WHERE ending IS NULL;
 CREATE INDEX sessions_in_order ON sessions (scope, ref);
-CREATE INDEX proposals_held ON proposals (position) WHERE status = 'held';
-CREATE INDEX proposals_held_in_scope ON proposals (scope, position) WHERE status = 'held';
+-- These start with the status, or SQLite would choose `proposals_by_status` and sort the whole queue.
+CREATE INDEX proposals_held ON proposals (status, position) WHERE status = 'held';
+CREATE INDEX proposals_held_in_scope ON proposals (status, scope, position) WHERE status = 'held';

@@ -1,0 +1,216 @@
+"""The console in Chromium."""
+
+import os
+import shutil
+from contextlib import suppress
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import tenure
+from tenure.memory.generations import CAUSES
+from tests.support import HUMAN, QUOTE, held, only_sqlite
+from tests.web.support import serving
+
+QUIET = ["gpu", "quic", "background-networking", "component-update", "sync"]
+MARKUP = """<script>'"><img src=x onerror=alert(1)><b>&amp;"""
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = os.environ.get("TENURE_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        pytest.skip("These tests need Chromium on the PATH, or its path in TENURE_CHROMIUM.")
+    with sync_playwright() as playwright:
+        arguments = ["--no-first-run", *(f"--disable-{each}" for each in QUIET)]
+        with playwright.chromium.launch(executable_path=path, args=arguments) as launched:
+            yield launched
+
+
+@pytest.fixture
+def page(browser):
+    """No script may fail, no content policy be broken, and nothing be asked of another host."""
+    faults = []
+    with browser.new_context() as context:
+        opened = context.new_page()
+        opened.on("pageerror", lambda error: faults.append(error))
+        opened.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
+        opened.on("request", lambda asked: asked.url.startswith("http://127.0.0.1:") or faults.append(asked.url))
+        yield opened
+    assert faults == []
+
+
+def sign_in(page, server):
+    page.goto(f"{server.url}/#token={server.secret}")
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+
+
+def follow(page, *names):
+    for name in names:
+        page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def test_from_the_link_to_the_overview_a_death_and_a_transcript(page, world):
+    sign_in(page, world)
+    assert world.secret not in page.url + str(page.evaluate("[document.cookie, {...localStorage}]"))
+    expect(page.get_by_text("The ledger verifies")).to_be_visible()
+    expect(page.locator(".card", has_text="Tool calls").first).to_contain_text(
+        f"OK{len(world.system.calls(status='ok'))}"
+    )
+
+    follow(page, "Runs")
+    expect(page.locator(".join")).to_have_count(1)
+    page.locator(".lane", has_text="died").get_by_role("link", name="buyer").click()
+    expect(page.locator("main")).to_contain_text(f"{world.dead}Statedied")
+
+    follow(page, "Sessions", "first-order")
+    expect(page.locator(".message")).to_contain_text(["We need 2,000 brackets", "The signed quote says 38"])
+    expect(page.locator(".step.call")).to_contain_text(
+        'okArguments{"supplier":"Acme","quantity":2000}Result{"document"'
+    )
+
+
+def test_a_change_of_date_and_a_why(page, world):
+    sign_in(page, world)
+    follow(page, "Memory")
+    price = page.locator("tr", has_text="unit_price").locator("[data-label=Value]")
+    expect(price).to_have_text("38")
+    for label, day, value in [
+        ("Valid on", "2026-02-01", "41"),
+        ("Valid on", "2026-04-10", "36"),
+        ("As known on", "2026-06-04", "38"),
+    ]:
+        page.get_by_label(label, exact=True).fill(day)
+        expect(price).to_have_text(value)
+    page.reload()  # the address has kept up
+    follow(page, "unit_price")
+    expect(page.locator(".span.stands")).to_have_count(2)
+    page.get_by_role("button", name="As known on now").click()
+    expect(page.locator(".span.stands")).to_have_count(4)  # the correction, and the two pieces that it left
+    expect(page.locator(".lane:has(.current) .label")).to_contain_text("36")
+
+    follow(page, "Memory")
+    page.get_by_role("button", name="Decisions").click()
+    page.get_by_label("Search").fill("brackets")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    follow(page, "Order 2,000 brackets from Acme")
+    expect(page.locator(".node")).to_have_count(6)
+    expect(page.locator(".edge")).to_have_count(5)
+    page.locator(".node", has_text="now corrected").click()
+    expect(page.locator("[aria-live]")).to_contain_text("Q-1042.pdf")
+    follow(page, "Centre on this")
+    expect(page.locator("[data-focus]")).to_contain_text("unit_price = 38")
+
+
+def test_a_review_by_a_token_for_one_scope(page, world):
+    agent = world.run.session(scope="acme", actor="agent:buyer")
+    for value in ("Net 30", "Net 90"):
+        held(agent.remember, "terms", value, provenance=QUOTE)
+    token, secret = world.run.tokens.create("human:jo", role="review", scopes=["acme"], actor=HUMAN)
+    page.goto(world.url)
+    for attempt, shown in [("tenure_guess", page.get_by_role("alert")), (secret, page.get_by_role("navigation"))]:
+        page.get_by_label("Token").fill(attempt)
+        page.get_by_role("button", name="Sign in").click()
+        expect(shown).to_be_visible()
+    expect(page.locator("nav a")).to_have_text(["Sessions", "Memory", "Review"])
+    follow(page, "Review")
+    lead_time, account, terms, rival = (page.locator(".proposal").nth(index) for index in range(4))
+
+    expect(lead_time).to_contain_text("Would replacelead_time_days = 21")
+    expect(lead_time).to_contain_text("lead time goes up to 28 days")
+    lead_time.get_by_role("button", name="Approve").click()
+    expect(lead_time.get_by_role("status")).to_contain_text("approved")
+    step = world.system.why(world.system.memory("acme").get("lead_time_days")).steps[0]
+    assert (step.record.value, step.approved_by) == (28, "human:jo")
+
+    account.get_by_role("button", name="Reject…").click()
+    account.get_by_role("button", name="Reject").click()
+    expect(account.get_by_role("alert")).to_contain_text("A reason is needed")
+    account.get_by_label("Reason").fill("Confirm it in writing")
+    account.get_by_label("Reason").press("Enter")
+    expect(account.get_by_role("status")).to_have_text("rejected")
+    assert world.system.events(event_type="review.rejected")[0].payload["reason"] == "Confirm it in writing"
+
+    terms.get_by_role("button", name="Edit…").click()
+    terms.get_by_role("textbox").fill("Net 45")
+    terms.get_by_role("button", name="Approve as edited").click()
+    expect(rival.get_by_role("status")).to_have_text("ended")
+    assert world.system.memory("acme").get("terms").value == "Net 45"
+
+    world.run.tokens.revoke(token, actor=HUMAN)
+    follow(page, "Memory")
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def marked(field):
+    return f"[{field}]{MARKUP}"
+
+
+def fill_with_markup(system):
+    """Returns each page's address, with the fields that it must show."""
+
+    def tool(note: str) -> str:
+        if "fail" in note:
+            raise ValueError(marked("error"))
+        return marked("result")
+
+    scope, human, key = marked("scope"), f"human:{marked('human')}", marked("key")
+    provenance = tenure.Provenance(marked("type"), marked("source"), marked("verifier"), **{marked("extra"): "x"})
+    run = system.boot(marked("app"))
+    run.register(tool)
+    s = run.session(marked("session"), scope=scope, actor=human)
+    run.session("child", scope=scope, parent=s)
+    said = s.message(marked("role"), marked("content"), details={marked("details"): 1})
+    with s.span(marked("span")):
+        s.record("app.noted", {marked("payload"): {"href": "x", "onclick": "alert(1)"}})
+        s.usage(marked("model"), input_tokens=1)
+        s.call("tool", {"note": marked("argument")})
+        with suppress(tenure.CallFailed):
+            s.call("tool", {"note": "fail"})
+    fact = s.remember(key, marked("value"), provenance=provenance, because=said)
+    s.decide(marked("decision"), based_on=[fact])
+    s.retract(s.observe({"style": {"color": "red"}, "class": marked("object")}), reason=marked("reason"))
+    agent = run.session(scope=scope, actor=f"agent:{marked('agent')}")
+    held(agent.remember, key, marked("proposed") + "\u202e", provenance=provenance, supersedes=fact, because=said)
+    policy = f"// {marked('policy')}\npermit (principal, action, resource);"
+    run.policies.adopt(policy, actor=human, shadow=True, reason=marked("adoption"))
+    generation = {"generation": 4, "description": marked("description")}
+    run.schema.propose(generation, cause=next(iter(CAUSES)), actor=human, reason=marked("upgrade"))
+    here = urlencode({"scope": scope})
+    return {
+        "overview": "model",
+        "runs": "app",
+        f"run?id={run.id}": "app",
+        f"sessions?{here}": "session",
+        f"session?{here}&{urlencode({'id': s.id})}": "scope session human role content details span payload model"
+        " argument result error key value decision object reason",
+        f"memory?{here}": "key value source",
+        f"memory?{here}&zone=decision&search=decision": "decision human",
+        f"key?{here}&{urlencode({'key': key})}": "scope key value human source",
+        f"record?id={fact.id}": "scope key value type source verifier extra human role content decision",
+        "review": "scope agent key value proposed type source verifier extra role content",
+        "rules": "policy adoption human description upgrade",
+        f"memory?{urlencode({'as_of': marked('address')})}": "address",
+    }
+
+
+@only_sqlite
+def test_markup_in_every_stored_field_shows_as_text_and_fits_a_phone(page, system):
+    addresses = fill_with_markup(system)
+    page.set_viewport_size({"width": 360, "height": 700})
+    with serving(system.boot("web")) as server:
+        sign_in(page, server)
+        for address, names in addresses.items():
+            page.evaluate("hash => { document.body.replaceChildren(); location.hash = hash }", f"#/{address}")
+            main = page.locator("main:not([aria-busy])")
+            expect(main).to_contain_text(f"[{names.split()[0]}]<script>")
+            shown = main.text_content().replace('\\"', '"').replace("\\'", "'")  # as JSON and messages quote it
+            assert [name for name in names.split() if marked(name)[:50] not in shown] == [], address
+            assert main.locator("img, b, script, [onclick], [onerror]").count() == 0, address
+            assert "\u202e" not in shown
+            assert page.evaluate("document.documentElement.scrollWidth") == 360, address
+        with pytest.raises(Exception, match="TrustedHTML"):  # and a slip in some later page would fail, not run
+            page.evaluate("document.body.innerHTML = '<b>x</b>'")
