@@ -1,6 +1,7 @@
 """Fuzzes each target with atheris, one at a time, and keeps one input for each kind of failure in `.fuzz/`."""
 
 import argparse
+import io
 import logging
 import multiprocessing
 import os
@@ -9,6 +10,7 @@ import sys
 import tempfile
 import time
 import traceback
+from contextlib import redirect_stderr
 from pathlib import Path
 from random import Random
 
@@ -27,7 +29,7 @@ def main():
     logging.disable()
     if options.replay:
         return sum(_in_a_child(_replay, path.parent.name, path) for path in options.replay)
-    with atheris.instrument_imports(include=["tenure"], enable_loader_override=False):
+    with atheris.instrument_imports(include=["tenure"], enable_loader_override=False), redirect_stderr(io.StringIO()):
         from tests.fuzz.targets import TARGETS
     if unknown := set(options.targets) - set(TARGETS):
         parser.error(f"There is no target {min(unknown)}. They are {', '.join(TARGETS)}.")
@@ -73,7 +75,8 @@ def _fuzz(name, scratch, seconds):
     folder, place = FOUND / name, Place(scratch)
     os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT), 2)
     trial = TARGETS[name](place)
-    corpus = [place.file(f"corpus/{number}", seed) for number, seed in enumerate(trial.seeds)][0].parent
+    for number, seed in enumerate(trial.seeds):
+        place.file(f"corpus/{number}", seed)
 
     def keep(kind, data):
         if not (folder / kind).exists():
@@ -97,7 +100,7 @@ def _fuzz(name, scratch, seconds):
 
     flags = {"max_total_time": seconds, "timeout": 30, "rss_limit_mb": 1024, "max_len": 200_000, "len_control": 0}
     flags |= {"artifact_prefix": f"{folder}/", "print_final_stats": 1, "verbosity": 0}
-    arguments = [sys.argv[0], str(corpus), *(f"-{flag}={value}" for flag, value in flags.items())]
+    arguments = [sys.argv[0], f"{scratch}/corpus", *(f"-{flag}={value}" for flag, value in flags.items())]
     atheris.Setup(arguments, run_one, custom_mutator=mutate)
     atheris.Fuzz()
 

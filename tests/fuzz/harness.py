@@ -70,11 +70,13 @@ def signer_of(system):
 
 
 class Place(ExitStack):
-    """A folder, and stores that are made when they are first asked for."""
+    """A folder, and two stores that are made when they are first asked for. `store` is a URL for the first."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, store=None):
         super().__init__()
         self.folder = Path(folder)
+        self.store = store or self.folder / "own.db"
+        self.limits = tenure.Limits()
 
     def file(self, name, data):
         path = self.folder / name
@@ -82,13 +84,13 @@ class Place(ExitStack):
         path.write_bytes(data)
         return path
 
-    def boot(self, name):
-        return self.enter_context(tenure.init(self.folder / f"{name}.db", clock=Clock("2026-06-01"))).boot("fuzz")
-
     @cached_property
     def run(self):
-        return self.boot("own")
+        return self._boot(self.store)
 
     @cached_property
     def other(self):
-        return self.boot("other")
+        return self._boot(self.folder / "other.db")
+
+    def _boot(self, store):
+        return self.enter_context(tenure.init(store, clock=Clock("2026-06-01"), limits=self.limits)).boot("trial")

@@ -1,4 +1,4 @@
-"""Targets for files that people write or keep: personas, the fact track, prices, thresholds, the gateway's config."""
+"""Targets for files that people write or keep: personas, the fact track, and settings of all kinds."""
 
 import json
 
@@ -110,3 +110,33 @@ def gateway_configs(place):
         assert all(secrets.hide(each) != each for each in secrets.values)
 
     return Trial([*as_json(config), b'[mcp_servers.a]\ncommand = "none"\nargs = ["x"]\nenabled = true\n'], check)
+
+
+@target
+def generations(place):
+    """A plan tries the new schemas, and the mapping, on what the store holds."""
+    place.run.session("main", scope="acme").remember("price.bolt", {"net": 38, "in": ["EUR"]}, provenance=FORM)
+    fields = {"net": {"type": "number", "minimum": 0, "multipleOf": 0.5}, "in": {"items": {"$ref": "#/$defs/code"}}}
+    schema = {"properties": fields, "required": ["net"], "$defs": {"code": {"pattern": "^[A-Z]{3}$"}}}
+    four = {"generation": 4, "description": "Net", "provenance": [*FORM], "schemas": {"price.*": schema}}
+    rule = {"match": "price.*", "key": "cost.*", "value_field": "net", "provenance": {"a": 1}, "confidence": 0.5}
+    first = place.file("four.json", *as_json(four))
+
+    def check(data):
+        path = place.file("changed.json", data)
+        plan = place.run.schema.plan(first, mapping=path) if b'"rules"' in data else place.run.schema.plan(path)
+        assert plan is not None
+
+    return Trial(as_json(four, {"rules": [{"from_zone": "legacy", "skip": True}, rule]}), check)
+
+
+@target
+def policy_cases(place):
+    write = {"actor": "agent:a", "action": "remember", "key": "k", "confidence": 0.5, "provenance": FORM}
+    call = {"name": "pay", "actor": "human:a", "action": "call", "arguments": {"sum": 1.5, "to": ["b"]}}
+
+    def check(data):
+        (result,) = place.run.policies.test([json_of(data)])
+        assert result.ok == (result.verdict == json_of(data)["expect"])
+
+    return Trial(as_json(write | {"expect": "review"}, call | {"expect": "allow"}), check)

@@ -11,16 +11,19 @@ from tenure.audit.proofs import checkpoint_of
 from tenure.audit.verify import Progress
 from tenure.basics import times
 from tenure.basics.files import PathLike, content_lines
+from tenure.basics.limits import WIDEST_LIMITS
 from tenure.errors import Corrupt, Invalid
 from tenure.journal.events import Event, decode_rows, named
 from tenure.journal.search import pages
 from tenure.journal.view import View
-from tenure.ledger import merkle
+from tenure.ledger import merkle, values
 from tenure.ledger.envelope import Envelope, encode_envelope, plain_payload
 from tenure.ledger.notes import Checkpoint
 from tenure.storage.interface import EventRow
 
 EXPORT_FORMAT = 1
+
+_LONGEST_LINE = 4 * WIDEST_LIMITS.body_bytes  # a body is there twice, and its escapes can double one of those
 
 _encode = msgspec.json.Encoder().encode
 
@@ -75,14 +78,14 @@ class ExportFile:
 
     def rows(self) -> Iterator[EventRow]:
         decode = msgspec.json.Decoder(_Line).decode
-        for number, text in content_lines(self.path):
+        for number, text in content_lines(self.path, _LONGEST_LINE):
             self.line_number = number
             try:
                 if '"export_format"' in text:
                     self._check_format(text)
                 line = decode(text)
                 row = _row_of(line)
-            except (msgspec.MsgspecError, ValueError, TypeError) as error:
+            except (msgspec.MsgspecError, ValueError, TypeError, RecursionError) as error:
                 raise Corrupt(f"{self.path}, line {self.line_number}: {error}. Export the store again.") from None
             self.checkpoint = Checkpoint.parse(line.checkpoint) if line.checkpoint else None
             self.characters_read += len(text)
@@ -100,6 +103,13 @@ def _row_of(line: _Line) -> EventRow:
     shown = (line.position, line.event_type, times.from_text(line.ts), line.run_id, line.payload)
     if shown != (envelope.position, envelope.type, envelope.ts, envelope.run, body and plain_payload(body)):
         raise ValueError("its fields differ from its envelope and body, so it was edited")
+    if any(type(field) is int and abs(field) >= 2**63 for field in msgspec.structs.astuple(envelope)):
+        raise ValueError("its envelope holds a number that no event has")
+    if body and values.TAG_BYTES in body:
+        try:
+            values.untag(line.payload)
+        except Invalid as error:  # or the store would verify, and fail whoever reads this event
+            raise ValueError(str(error).rstrip(".")) from None
     return (
         envelope.position,
         envelope.ts,

@@ -18,7 +18,7 @@ from tenure.storage.interface import EventRow, Tables
 
 _APPROVALS = (types.REVIEW_APPROVED, types.REVIEW_SETTLED)
 _TAKEOVERS = (types.RUN_RECOVERED, types.RUN_ABANDONED)
-_UNREADABLE = (LookupError, TypeError, ValueError, AttributeError, Invalid, Corrupt)
+_UNREADABLE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError, Invalid, Corrupt)
 _NONE = Envelope(type="")
 MOST_FINDINGS = 100
 

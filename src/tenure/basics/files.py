@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -48,10 +49,12 @@ def read_text(path: PathLike) -> str:
     return text
 
 
-def content_lines(path: PathLike) -> Iterator[tuple[int, str]]:
+def content_lines(path: PathLike, longest: int = MAX_DOCUMENT_CHARS) -> Iterator[tuple[int, str]]:
     """Numbered lines, less blank and `#` ones. Undecodable bytes come through as lone surrogates."""
     with open_text(path, errors="surrogateescape") as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(lambda: file.readline(longest + 1), ""), 1):
+            if len(line) > longest and not line.endswith("\n"):
+                raise Invalid(f"{path}:{number} is longer than {longest} characters. Check that it is the right file.")
             stripped = line.strip().lstrip("\ufeff")
             if stripped and not stripped.startswith("#"):
                 yield number, stripped
@@ -59,7 +62,7 @@ def content_lines(path: PathLike) -> Iterator[tuple[int, str]]:
 
 def without_comment_lines(text: str) -> str:
     """Blanks `#` lines, so that line numbers stay right."""
-    return "\n".join("" if line.lstrip().startswith("#") else line for line in text.split("\n"))
+    return re.sub(r"(?m)^[^\S\n]*#.*", "", text) if "#" in text else text
 
 
 def sync_folder(folder: Path) -> None:

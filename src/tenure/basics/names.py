@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
 
 from tenure.basics.limits import WIDEST_LIMITS, Limits
 from tenure.errors import Blocked, Invalid
@@ -16,14 +16,35 @@ ACTOR_KINDS = ("runtime", "human", "agent", "institution", "system")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ESCAPED = re.compile("%(2[fF]|25)")
+_BRACKETS: dict[type, str] = {list: "[]", tuple: "()", dict: "{}"}
 
 
 def brief(value: object, width: int = 60) -> str:
     """A short, printable form of a caller's value, for messages."""
-    if isinstance(value, int) and value.bit_length() > 128:
-        return "a huge integer"
-    text = repr(value[: width + 1] if isinstance(value, str | bytes) else value)
-    return text if len(text) <= width else text[: width - 1] + "…"
+    text = ""
+    for piece in _pieces(value, width):
+        text += piece
+        if len(text) > width:
+            return text[: width - 1] + "…"
+    return text
+
+
+def _pieces(value: Any, width: int) -> Iterator[str]:
+    """As `repr`, but bit by bit: the whole of a refused value may be too large or too deep to print."""
+    kind = type(value)
+    if kind in _BRACKETS:
+        yield _BRACKETS[kind][0]
+        for index, item in enumerate(value):
+            yield ", " if index else ""
+            yield from _pieces(item, width)
+            if kind is dict:
+                yield ": "
+                yield from _pieces(value[item], width)
+        yield ",)" if kind is tuple and len(value) == 1 else _BRACKETS[kind][1]
+    elif isinstance(value, int) and value.bit_length() > 128:
+        yield "a huge integer"
+    else:
+        yield repr(value[: width + 1] if isinstance(value, str | bytes) else value)
 
 
 def printable(text: str) -> str:

@@ -106,7 +106,9 @@ def fingerprint(path: str, headers: Mapping[str, str], body: bytes) -> str:
     """All that a refusal can depend on. So one that was earned by a spoiled copy can't be shown for the original."""
     named = ("tenure-from", "tenure-to", "content-digest", "signature-input", "signature")
     lines = "".join(f"{line}\n" for line in (path, *(headers.get(name, "") for name in named)))
-    return sha256(lines.encode("utf-8", "replace") + body).hexdigest()
+    digest = sha256(lines.encode("utf-8", "replace"))
+    digest.update(body)  # without a copy: its size has not been checked yet
+    return digest.hexdigest()
 
 
 def decode(kind: type[T], body: bytes, what: str) -> T:

@@ -35,6 +35,7 @@ _NO_SLIPS = ("Tools", "_tools", "transportType", "comment", "tags")  # the ends 
 _HTTP_TYPES = ("http", "streamablehttp")
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_UNPASSABLE = re.compile("[\x00\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes of a path
 _VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}|\$\{input:[^}]*\}")
 
 
@@ -154,7 +155,7 @@ class _Entry:
             settings = msgspec.convert(entry.get("tenure", {}), Settings)
             for tool, given in settings.tools.items():  # now, and not once the server is up
                 Descriptor(f"{name}.{tool}", **{k: v for k, v in given.stated().items() if k != "hidden"})
-        except (msgspec.ValidationError, TypeError) as error:
+        except (msgspec.ValidationError, TypeError, UnicodeError) as error:
             raise Invalid(f'in "tenure": {error}. Mend that setting.') from None
         return Server(name=name, settings=settings, secrets=tuple(self._secrets), **place)
 
@@ -183,7 +184,7 @@ class _Entry:
         if not command or not isinstance(args, list | tuple):
             raise Invalid('"command" names one program, and "args" is a list of its arguments.')
         env = self._table("env")
-        if bad := [name for name in env if not name or "=" in name or "\0" in name]:
+        if bad := [name for name in env if not name or "=" in name or _UNPASSABLE.search(name)]:
             raise Invalid(
                 f'a name in "env" is empty, or holds "=" or a NUL ({len(bad)} in all). Write "NAME": "value".'
             )
@@ -226,8 +227,10 @@ class _Entry:
         if isinstance(value, int):  # a port or a flag, written without quotes. A float would lose its spelling
             return str(value).lower()
         text = os.fspath(value) if isinstance(value, os.PathLike) else value
-        if not isinstance(text, str) or "\0" in text:
-            raise Invalid(f'"{key}" takes text, with no NUL in it. Put the value in quotes.')
+        if not isinstance(text, str) or _UNPASSABLE.search(text):
+            raise Invalid(
+                f'"{key}" takes text, with no NUL in it and no half of a surrogate pair. Put the value in quotes.'
+            )
         return _VARIABLE.sub(lambda match: self._variable(match, key), text)
 
     def _variable(self, match: re.Match[str], key: str) -> str:

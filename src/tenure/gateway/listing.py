@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Any, TypeAlias
 
 import mcp_types as types
@@ -61,7 +62,8 @@ async def _pages(session: ClientSession, server: str, kind: str) -> dict[str, Js
         for item in getattr(page, kind):
             plain = item.model_dump(by_alias=True, mode="json", exclude_none=True)
             items.setdefault(plain[KINDS[kind][1]], plain)
-        if not (cursor := page.next_cursor):
+        if not (cursor := page.next_cursor) and len(items) <= MAX_ITEMS:
             return items
-    log.warning("%s: its list of %s has no end; the first %d are served", server, kind, len(items))
+    items = dict(islice(items.items(), MAX_ITEMS))
+    log.warning("%s: its list of %s is too long, or has no end; the first %d are served", server, kind, len(items))
     return items

@@ -136,8 +136,8 @@ class Inbox(_Stream):
         why = "it closed its output"
         with suppress(RuntimeError):  # the loop has closed, and nobody is left to tell
             with suppress(OSError), pipe:
-                while line := pipe.readline(MAX_LINE_BYTES):
-                    if len(line) == MAX_LINE_BYTES:
+                while line := pipe.readline(MAX_LINE_BYTES + 1):
+                    if len(line) > MAX_LINE_BYTES and not line.endswith(b"\n"):
                         why = f"it sent a message of more than {MAX_LINE_BYTES >> 20} MiB"
                         break
                     if not self._closed and (message := self._parse(line)) is not None and not self.intercept(message):

@@ -109,8 +109,10 @@ def as_receipt(given: Receipt | Mapping[str, Any] | os.PathLike[str] | str) -> R
     if isinstance(given, Receipt):
         return given
     try:
-        return msgspec.convert(given if isinstance(given, Mapping) else read_document(given), Receipt)
-    except msgspec.ValidationError as error:
+        receipt = msgspec.convert(given if isinstance(given, Mapping) else read_document(given), Receipt)
+        receipt.digest()  # which fails on text and numbers that could never have been signed
+        return receipt
+    except (msgspec.ValidationError, ValueError) as error:
         raise Invalid(f"This is not an erasure receipt: {error}. Use the file that `tenure erase` wrote.") from None
 
 

@@ -49,14 +49,16 @@ def tag(value: object, limits: Limits = WIDEST_LIMITS, what: str = "value") -> A
 def untag(plain: Any) -> Any:
     """The inverse of `tag`."""
     kind = type(plain)
-    if kind is list:
-        return [untag(item) for item in plain]
-    if kind is not dict:
+    if kind is not dict and kind is not list:
         return plain
-    if TAG not in plain:
-        return {key: item if type(item) is str else untag(item) for key, item in plain.items()}
     try:
+        if kind is list:
+            return [untag(item) for item in plain]
+        if TAG not in plain:
+            return {key: item if type(item) is str else untag(item) for key, item in plain.items()}
         return _READERS[plain[TAG]](plain)
+    except RecursionError:
+        raise Invalid("A value is nested too deeply. Flatten it.") from None
     except (KeyError, TypeError, ValueError, ArithmeticError, AttributeError):
         raise Invalid(f"{brief(plain)} is not a valid tagged value.") from None
 
@@ -96,7 +98,10 @@ def _walk(value: Any, depth: int, room: list[int]) -> Any:
         room[0] -= len(value)
         if room[0] < 0:
             raise _Refusal(_TOO_BIG)
-        return value if value.isascii() or _is_unicode(value) else _tagged("text", _surrogate_text(value))
+        if value.isascii() or _is_unicode(value):
+            return value
+        _count_tag(room)
+        return _tagged("text", _surrogate_text(value))
     if kind is dict or kind is list or kind is tuple:
         room[0] -= 2 * len(value) + 1
         if room[0] < 0:
@@ -106,12 +111,16 @@ def _walk(value: Any, depth: int, room: list[int]) -> Any:
         return _walk_dict(value, depth - 1, room) if kind is dict else _walk_list(value, depth - 1, room)
     if value is None or kind is bool or (kind is int and -SAFE_INTEGER <= value <= SAFE_INTEGER):
         return value
-    if kind is float:
-        return value if math.isfinite(value) and not value.is_integer() else _tagged("float", repr(value))
-    room[0] -= len(value) if kind is bytes else value.bit_length() // 4 if kind is int else 16
+    if kind is float and math.isfinite(value) and not value.is_integer():
+        return value
+    _count_tag(room, len(value) if kind is bytes else value.bit_length() // 4 if kind is int else 0)
+    return _tagged("float", repr(value)) if kind is float else _tag_other(value)
+
+
+def _count_tag(room: list[int], content: int = 0) -> None:
+    room[0] -= len('{"$tenure":"int","value":""}') + content
     if room[0] < 0:
         raise _Refusal(_TOO_BIG)
-    return _tag_other(value)
 
 
 def _walk_list(items: Any, depth: int, room: list[int]) -> list[Any]:
@@ -144,6 +153,7 @@ def _walk_dict(mapping: dict[Any, Any], depth: int, room: list[int]) -> dict[str
                 plain[key] = _walk(item, depth, room)
         if ordinary:
             return plain
+        _count_tag(room)
         pairs = [[_walk(key, depth, room), item] for key, item in plain.items()]
     except _Refusal as refusal:
         refusal.path.append(key)

@@ -158,6 +158,7 @@ def _read(proposal: Proposal, entry: Mapping[Any, Any], limits: Limits) -> Propo
         raise Invalid(f"This entry can't have the field {brief(unknown[0])}. It takes {', '.join(sorted(allowed))}.")
     get = entry.get
     if action == "retract":
+        proposal.zone = values.tag(proposal.zone, limits, "zone")  # nothing has checked it yet
         proposal.retracts = _references(get("retracts"), "retracts")[0]
         proposal.reason = values.tag(check_reason(get("reason")), limits, "reason")
     elif _VALUE_FIELD[action] not in entry or (action == "decide" and get("decision") in (None, "")):

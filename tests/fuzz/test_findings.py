@@ -1,0 +1,119 @@
+"""One plain test for each kind of failure that `make fuzz` or `make limits` has found."""
+
+import json
+import sys
+from functools import reduce
+from pathlib import Path
+
+import pytest
+
+import tenure
+from tenure.basics.files import content_lines
+from tenure.basics.names import brief
+from tenure.gateway import read_config
+from tenure.ledger import values
+from tests.fuzz.documents import signed_as_it_is
+from tests.fuzz.harness import ANN, Place, as_lines
+from tests.fuzz.targets import TARGETS
+from tests.fuzz.texts import SIGNER
+
+
+@pytest.fixture
+def backend():
+    return "sqlite"
+
+
+@pytest.fixture
+def place(tmp_path):
+    with Place(tmp_path) as made:
+        yield made
+
+
+def nested(depth):
+    return reduce(lambda inner, _: [inner], range(depth), 1)
+
+
+def test_a_value_too_deep_to_untag_is_invalid():
+    with pytest.raises(tenure.Invalid, match="nested too deeply"):
+        values.untag(nested(5000))
+    with pytest.raises(tenure.Invalid, match="not a valid tagged value"):
+        values.untag({"$tenure": "int", "value": nested(5000)})
+
+
+def test_a_validly_signed_document_may_be_too_deep():
+    with pytest.raises(tenure.Invalid, match="nested too deeply"):
+        tenure.Signed.check(signed_as_it_is(SIGNER, nested(700), "note"), purpose="note", keys=None)
+
+
+def test_a_message_shows_the_start_of_a_value_that_cant_be_printed_whole():
+    assert brief(nested(5000), 5) == "[[[[…"
+    assert brief([["a" * 2**20] * 2**20] * 2**20, 8) == "[['aaaa…"
+    assert brief({"a": [10**5000]}) == "{'a': [a huge integer]}"
+    ordinary = {"a": [1, (2,), (), (None, b"x")], 3: {}}
+    assert brief(ordinary) == repr(ordinary)
+
+
+def test_the_zone_of_a_retraction_may_be_any_text(s):
+    with pytest.raises(tenure.Blocked, match="zone"):
+        s.propose({"schema_version": 3, "zone": "\ud800", "retracts": s.observe("A slip").id, "reason": "Wrong"})
+
+
+@pytest.mark.parametrize("change", [{"actor": "\ud800"}, {"position": 2**62}, {"counts": {"\udcff": 1}}, {"\ud800": 1}])
+def test_a_receipt_that_could_never_have_been_signed_is_invalid(run, s, change):
+    receipt = json.loads(run.erase("acme", actor=ANN, reason="Asked").to_json())
+    with pytest.raises(tenure.Invalid, match="not an erasure receipt"):
+        run.apply_receipt(receipt | change, actor=ANN)
+
+
+@pytest.mark.parametrize(
+    ("envelope", "body", "cause"),
+    [
+        ({"session": 2**63}, {}, "a number that no event has"),
+        ({}, {"payload": {"$tenure": "int", "value": "?"}}, "not a valid tagged value"),
+    ],
+)
+def test_an_export_with_true_hashes_may_still_be_unreadable(place, envelope, body, cause):
+    trial = TARGETS["forged_exports"](place)
+    events = [json.loads(line) for line in trial.seeds[0].splitlines()]
+    message = next(each for each in events if each[0]["type"] == "session.message")
+    message[:] = message[0] | envelope, message[1] | body
+    with pytest.raises(tenure.Corrupt, match=cause):
+        trial.check(as_lines(*events))
+
+
+def test_a_line_is_refused_before_all_of_it_is_read(place):
+    lines = content_lines(place.file("lines", b"12345\n123456\n"), longest=5)
+    assert next(lines) == (1, "12345")
+    with pytest.raises(tenure.Invalid, match="lines:2 is longer than 5 characters"):
+        next(lines)
+
+
+def test_the_gateway_keeps_to_its_limits_exactly(run, s, monkeypatch):
+    from tenure import gateway
+    from tenure.gateway import listing, pipes
+
+    monkeypatch.setattr(listing, "MAX_ITEMS", 10)
+    monkeypatch.setattr(pipes, "MAX_LINE_BYTES", 5000)
+    entry = {"command": sys.executable, "args": ["-S", str(Path(__file__).parents[1] / "limits" / "wordy.py"), "11"]}
+    with gateway.connect(run, {"mcpServers": {"wordy": entry}}) as servers:
+        assert servers.status()[0].resources == 10
+        assert s.call("wordy.pad", {"size": 5000}) == {"content": []}
+        with pytest.raises(tenure.CallFailed):
+            s.call("wordy.pad", {"size": 5001})
+
+
+@pytest.mark.parametrize("small", [1.0, "\ud800", {1: 1}, b""], ids=["float", "text", "map", "bytes"])
+def test_tags_count_towards_a_body_before_they_are_all_made(small):
+    value = [small] * 1000
+    size = len(values.fingerprint(values.tag(value)))
+    assert values.untag(values.tag(value, tenure.Limits(body_bytes=size))) == value
+    with pytest.raises(tenure.Invalid, match="larger than"):
+        values.tag(value, tenure.Limits(body_bytes=size // 2))
+
+
+@pytest.mark.parametrize(
+    "entry", [{"command": "~\ud800"}, {"args": ["\ud800"]}, {"env": {"\ud800": "a"}}, {"tenure": {"\ud800": 1}}]
+)
+def test_half_a_surrogate_pair_in_the_gateways_config_is_invalid(entry):
+    with pytest.raises(tenure.Invalid, match="server 'a'"):
+        read_config({"mcpServers": {"a": {"command": "none"} | entry}})
