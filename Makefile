@@ -7,7 +7,7 @@ SYNC := $(UV) sync --quiet --frozen --inexact --python $(BIN)/python
 # The tests start hundreds of processes, and each would compile all of its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint soak bench install
+.PHONY: demo test lint soak fuzz limits bench install
 
 demo: .venv/.made
 	@$(SYNC) --no-default-groups
@@ -27,6 +27,13 @@ lint: install
 
 soak: install
 	$(BIN)/python -m tests.faults.soak $(ARGS)
+
+fuzz: install
+	@$(SYNC) --all-extras --group fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+limits: install
+	$(BIN)/python -m tests.limits $(ARGS)
 
 bench: install
 	@$(SYNC) --all-extras --group bench
