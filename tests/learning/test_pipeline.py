@@ -166,3 +166,22 @@ def test_the_command(run, cli):
     assert "jazz" in shown and "\x1b" not in shown
     again = cli("learn", "--scope", "ana", "--json")
     assert (again["findings"], again["persona"]["identity"]) == (0, {"name": "Ana"})
+
+
+@only_sqlite
+def test_a_known_style_is_a_style_whatever_the_model_calls_it(run, system):
+    talk(run, "Keep it short")
+    learn(run, "ana", model=scripted(finding("format", "short", "Keep it short")))
+    assert tastes(system) == [("style", "short")]
+
+
+@only_sqlite
+def test_after_an_upgrade_it_learns_anew(store):
+    with tenure.init(store, generation=2) as system:
+        run = system.boot("agent", generation=(2, 3))
+        talk(run, "I like jazz")
+        learn(run, "ana")
+        run.schema.upgrade(3, actor=HUMAN)
+        assert tastes(system) == []
+        assert learn(run, "ana", again=True).findings == 1
+        assert tastes(system) == [("interest", "jazz")]

@@ -10,7 +10,7 @@ import msgspec
 
 from tenure.journal.events import Event
 from tenure.ledger import types
-from tenure.personas.facets import mentioned_in, topic_of
+from tenure.personas.facets import facet_of, mentioned_in, topic_of
 from tenure.personas.model import KINDS
 
 PREFIX = "learnt.finding."
@@ -72,4 +72,6 @@ def grounded(finding: Finding, text: str) -> Finding | None:
     if finding.kind not in KINDS:  # who the user is can't be guessed, or put in other words
         whole = finding.stated and (topic <= said or (literal and not quote.isascii()))
         return msgspec.structs.replace(finding, quote=quote) if whole else None
-    return msgspec.structs.replace(finding, quote=quote, stated=finding.stated and (literal or bool(topic & said)))
+    facet = facet_of(finding.value) if finding.kind in ("format", "style") else None  # models mix these two up
+    stated = finding.stated and (literal or bool(topic & said))
+    return msgspec.structs.replace(finding, kind=facet.kind if facet else finding.kind, quote=quote, stated=stated)
