@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections import OrderedDict
+from collections.abc import Callable, Container, Iterable, Mapping
+from heapq import heappop, heappush
 from typing import Any, TypeAlias
 
 from tenure import Conflict, Event, NotFound, Run
 from tenure.agents import tasks
-from tenure.agents.tasks import Task
+from tenure.agents.tasks import WAITING, Task
 from tenure.basics.names import Scope, brief
 
 Entry: TypeAlias = tuple[str, dict[str, Any]]  # an event's type and payload
 
 
 class Board:
-    def __init__(self, run: Run, scope: Scope) -> None:
+    def __init__(self, run: Run, scope: Scope, *, by_priority: bool) -> None:
         self._system = run.system
         self._session = run.session(f"dispatch:{run.app}", scope=scope)
         self._lock = threading.RLock()
-        self._open: dict[int, Task] = {}
+        self._run_id, self._by_priority = run.id, by_priority
+        self._open: OrderedDict[int, Task] = OrderedDict()  # a dict gets slow to start on, as its front is deleted
+        self._queues: dict[str, list[tuple[bool, int, int]]] = {}  # a heap for each agent; an entry ends with an id
         self._position = 0
         self.scope = self._session.scope
 
@@ -28,24 +32,45 @@ class Board:
             self._catch_up()
             return list(self._open.values())
 
-    def write(self, decide: Callable[[list[Task]], Iterable[Entry]]) -> list[Event]:
+    def firsts(self, agents: Container[str]) -> list[Task]:
+        """The head of each agent's queue in this run, oldest first. Challenges come before other tasks."""
+        with self._lock:
+            self._catch_up()
+            heads = []
+            for agent, queue in self._queues.items():
+                while queue and not self.waits(queue[0][-1]):
+                    heappop(queue)
+                if queue and agent in agents:
+                    heads.append(queue[0][-1])
+            return [self._open[task_id] for task_id in sorted(heads)]
+
+    def waits(self, task_id: int) -> bool:
+        """Whether it waits in this run, as last read."""
+        task = self._open.get(task_id)
+        return task is not None and (task.status, task.run_id) == (WAITING, self._run_id)
+
+    def write(self, decide: Callable[[Mapping[int, Task]], Iterable[Entry]]) -> list[Event]:
         """Commits what `decide` makes of the unfinished tasks. If another wrote first, it is asked again."""
         with self._lock:
+            if not self._position:
+                self._catch_up()
             while True:
-                entries = list(decide(self.unfinished()))
+                entries = list(decide(self._open))
                 if not entries:
+                    if self._catch_up():
+                        continue
                     return []
                 # With this in each event, a start needn't replay the years before the oldest unfinished task.
-                mark = {"open_since": min(self._open, default=self._position + 1)}
+                mark = {"open_since": next(iter(self._open), self._position + 1)}
                 try:
                     with self._session.batch(after=self._position):
                         written = [self._session.record(kind, payload | mark) for kind, payload in entries]
                 except Conflict:
-                    known = self._position
-                    self._catch_up()
-                    if self._position == known:
+                    if not self._catch_up():
                         raise
                 else:
+                    for event in written:  # the batch has shown that nothing came between
+                        self._apply(event)
                     return written
 
     def story(self, task_id: int) -> list[Event]:
@@ -75,20 +100,33 @@ class Board:
         found = self._events(task_id - 1, before=task_id + 1, event_type=tasks.SUBMITTED)
         return next((event for event in found if not event.erased), None)
 
-    def _catch_up(self) -> None:
+    def _catch_up(self) -> bool:
+        """Returns whether there was any news."""
+        before = (self._position, len(self._open))
         events = iter(self._events(max(self._position - 1, 0)) if self._position else ())
         known = next(events, None)
         if known is None or known.position != self._position or known.erased:  # the first read, or an erasure
-            self._open, self._position = {}, 0
+            self._open.clear()
+            self._queues, self._position = {}, 0
             events = iter(self._events(self._open_since() - 1))
         for event in events:
-            self._position = event.position
-            if event.event_type == tasks.SUBMITTED and not event.erased:
-                self._open[event.position] = tasks.submitted(event)
-            elif task := self._open.get(_task_of(event)):
-                task = self._open[task.id] = tasks.after(task, event)
-                if task.finished:
-                    del self._open[task.id]
+            self._apply(event)
+        return before != (self._position, len(self._open))
+
+    def _apply(self, event: Event) -> None:
+        self._position = event.position
+        if event.event_type == tasks.SUBMITTED and not event.erased:
+            task = tasks.submitted(event)
+        elif known := self._open.get(_task_of(event)):
+            task = tasks.after(known, event)
+        else:
+            return
+        self._open[task.id] = task
+        if task.finished:
+            del self._open[task.id]
+        elif self.waits(task.id):
+            urgency = task.priority if self._by_priority and not task.challenges else 0
+            heappush(self._queues.setdefault(task.agent, []), (not task.challenges, -urgency, task.id))
 
     def _open_since(self) -> int:
         last = next(iter(self._events(0, last=1, event_type="dispatch.*")), None)

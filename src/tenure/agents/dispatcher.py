@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import reduce
 from types import TracebackType
@@ -43,10 +43,11 @@ class Dispatcher:
         if type(max_attempts) is not int or max_attempts < 1:
             raise Invalid(f"max_attempts is a whole number from 1 up, not {brief(max_attempts)}.")
         self.strategy, self._choose = strategy_of(strategy)
+        self._sees_all = callable(strategy)
         self._reads = tuple(map(parse_scope, scope_texts(reads)))
         self._max_attempts = max_attempts
         self._agents: dict[str, Enrolled] = {}
-        self._board = Board(run, scope)
+        self._board = Board(run, scope, by_priority=strategy == "priority")
         self._run, self._run_id = run, run.id
         self._note(tasks.STARTED, {"strategy": self.strategy, "max_attempts": max_attempts})
         self.inherited: tuple[Task, ...] = ()
@@ -141,14 +142,18 @@ class Dispatcher:
             self.close()
 
     def _inherit(self) -> None:
-        events = self._board.write(lambda left: handovers(self._run.system, self._run_id, left, self._max_attempts))
+        events = self._board.write(
+            lambda left: handovers(self._run.system, self._run_id, left.values(), self._max_attempts)
+        )
         handed = {event.payload["task"] for event in events}
         self.inherited += tuple(task for task in self.unfinished() if task.id in handed)
 
     def _next(self) -> Task | None:
-        waiting = tuple(task for task in self.unfinished() if task.status == WAITING and task.agent in self._agents)
+        waiting = tuple(self._board.firsts(self._agents))  # a built-in strategy's pick is always one of these
         if challenge := next((task for task in waiting if task.challenges), None):
             return challenge  # before anything else builds on the proposals
+        if self._sees_all:
+            waiting = tuple(task for task in self.unfinished() if task.status == WAITING and task.agent in self._agents)
         if not waiting:
             return None
         with turn_of(f"The strategy {self.strategy}"):
@@ -188,11 +193,7 @@ class Dispatcher:
         return [each for each in self._agents.values() if each.role == role and each.follows in wanted]
 
     def _if_waiting(self, task: Task, entry: Entry) -> bool:
-        def decide(unfinished: list[Task]) -> Iterator[Entry]:
-            if any((each.id, each.status, each.run_id) == (task.id, WAITING, self._run_id) for each in unfinished):
-                yield entry
-
-        return bool(self._board.write(decide))
+        return bool(self._board.write(lambda _: [entry] if self._board.waits(task.id) else []))
 
     def _enrolled(self, agent: object) -> Enrolled:
         for each in self._agents.values():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from tenure import System
 from tenure.agents import tasks
@@ -10,7 +10,7 @@ from tenure.agents.board import Entry
 from tenure.agents.tasks import Task
 
 
-def handovers(system: System, run_id: str, unfinished: list[Task], max_attempts: int) -> Iterator[Entry]:
+def handovers(system: System, run_id: str, unfinished: Collection[Task], max_attempts: int) -> Iterator[Entry]:
     fates = {holder: _fate(system, holder, run_id) for holder in {task.run_id for task in unfinished} - {run_id}}
     for task in unfinished:
         fate = fates.get(task.run_id)

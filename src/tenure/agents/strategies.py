@@ -1,4 +1,4 @@
-"""Which waiting task goes next. A strategy is given them oldest first, and returns one."""
+"""Which waiting task goes next. A built-in strategy is given the head of each agent's queue, oldest first."""
 
 from __future__ import annotations
 
