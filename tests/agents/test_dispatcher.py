@@ -1,6 +1,7 @@
 """Enrolment, strategies, and tasks that outlive their run."""
 
 import asyncio
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tenure.agents import Action, Dispatcher
+from tenure.agents.board import Board
 from tenure.personas import Persona, Personas
 from tests.support import HUMAN, QUOTE, ROOT, dead_run, only_sqlite, refused
 
@@ -245,3 +247,33 @@ def test_an_error_that_cannot_be_stored_still_ends_its_task(run):
     team = Dispatcher(run, "acme")
     team.submit(team.enrol(trips))
     assert team.step().error.startswith("OSError: No file caf")
+
+
+@only_sqlite
+def test_a_step_does_not_list_the_queue_and_still_picks_what_a_scan_would(run, monkeypatch):
+    dice, team, twin = random.Random(9), team_of(run, strategy="priority"), team_of(run)
+    for each in (team, twin):
+        each.enrol(lambda turn: None, name="other")
+    monkeypatch.setattr(Board, "unfinished", None)
+    waiting = []
+    for _ in range(20):
+        waiting += [each.submit(dice.choice(["echo", "other"]), priority=dice.randrange(3)) for each in (team, twin)]
+        if dice.random() < 0.3:
+            twin.cancel(waiting.pop(dice.randrange(len(waiting))), reason="Not needed")
+        best = max(waiting, key=lambda task: task.priority)
+        assert team.step().id == best.id
+        waiting.remove(best)
+
+
+@only_sqlite
+def test_a_dispatcher_goes_on_after_retention_took_its_events(run, clock):
+    team = team_of(run)
+    team.submit(echo, "old")
+    run.retention.adopt("events", "1d", actor=HUMAN)
+    clock.advance("2d")
+    run.retention.enforce()
+    team.submit(echo, "new")
+    clock.advance("2d")
+    team.submit(echo, "newer")
+    run.retention.enforce()
+    assert [each.input for each in team.unfinished()] == [each.result for each in team.run()] == ["newer"]

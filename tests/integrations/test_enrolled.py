@@ -96,7 +96,8 @@ def test_a_session_that_the_application_has_open_lifts_no_role(system, run, buil
     for role in ("shadow", "experimental"):
         team.enrol(agent, name=role, role=role)
         team.submit(role)
-        assert "in-memory storage" in team.step().error
+        task = team.step()
+        assert ("in-memory storage" in task.error, team.compare(task)[role].actions) == (True, ())
     after = system.memory(SCOPE).list(), system.state(SCOPE).list(), len(system.events(event_type="session.message"))
     assert (paid, after) == ([5], before)
 

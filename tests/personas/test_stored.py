@@ -177,3 +177,11 @@ def test_the_commands(cli, personas):
     assert "not signed" in cli("persona", "import", "card.yaml", "--key", exported["key"], status=1)
     assert "no persona" in cli("persona", "show", "nobody", status=1)
     cli("persona", "show", status=2)
+
+
+@only_sqlite
+def test_an_approved_change_is_not_called_a_call(cli, run, personas):
+    theirs = Personas(run, "acme", by="agent:editor")
+    first, _ = (held(theirs.change, "helper", identity={"name": name}) for name in ("Bo", "Cy"))
+    assert "The same persona change now" in cli("review", "approve", first)
+    assert "Approved 1 persona change." in cli("review", "approve", "--all")

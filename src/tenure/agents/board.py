@@ -24,11 +24,14 @@ class Board:
         self._run_id, self._by_priority = run.id, by_priority
         self._open: OrderedDict[int, Task] = OrderedDict()  # a dict gets slow to start on, as its front is deleted
         self._queues: dict[str, list[tuple[bool, int, int]]] = {}  # a heap for each agent; an entry ends with an id
-        self._position = 0
+        self._position = 0  # of the session's last event that was read
+        self._fence = 0  # what a write must find nothing past: that event, or if it is erased a later one
         self.scope = self._session.scope
 
     def unfinished(self) -> list[Task]:
         with self._lock:
+            if self._open and self._submission(next(iter(self._open))) is None:  # retention takes the oldest first
+                self._position = 0
             self._catch_up()
             return list(self._open.values())
 
@@ -63,10 +66,12 @@ class Board:
                 # With this in each event, a start needn't replay the years before the oldest unfinished task.
                 mark = {"open_since": next(iter(self._open), self._position + 1)}
                 try:
-                    with self._session.batch(after=self._position):
+                    with self._session.batch(after=self._fence):
                         written = [self._session.record(kind, payload | mark) for kind, payload in entries]
                 except Conflict:
-                    if not self._catch_up():
+                    fence = self._fence
+                    self._catch_up()
+                    if self._fence == fence:
                         raise
                 else:
                     for event in written:  # the batch has shown that nothing came between
@@ -105,16 +110,20 @@ class Board:
         before = (self._position, len(self._open))
         events = iter(self._events(max(self._position - 1, 0)) if self._position else ())
         known = next(events, None)
+        head = 0
         if known is None or known.position != self._position or known.erased:  # the first read, or an erasure
+            head = self._system.events(last=1)[0].position
             self._open.clear()
-            self._queues, self._position = {}, 0
+            self._queues, self._position, self._fence = {}, 0, 0
             events = iter(self._events(self._open_since() - 1))
         for event in events:
             self._apply(event)
+            if event.erased:
+                self._fence = max(self._fence, head)
         return before != (self._position, len(self._open))
 
     def _apply(self, event: Event) -> None:
-        self._position = event.position
+        self._position = self._fence = event.position
         if event.event_type == tasks.SUBMITTED and not event.erased:
             task = tasks.submitted(event)
         elif known := self._open.get(_task_of(event)):

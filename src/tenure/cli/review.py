@@ -104,9 +104,11 @@ def approve(
         held = run.system.held(scope) if everything else []
         outcomes = run.approve_all(proposal_ids or [each.id for each in held if not each.contested], actor=actor)
     records = [each for each in outcomes.values() if not isinstance(each, tenure.TenureError)]
-    kinds = Counter({"write": 0})
-    kinds.update(map(_noun, records))
-    emit(records, f"Approved {' and '.join(count(number, noun) for noun, number in kinds.items())}.")
+    kinds = Counter(map(_noun, records)) or {"write": 0}
+    emit(
+        records,
+        f"Approved {' and '.join(count(number, noun) for noun, number in sorted(kinds.items(), reverse=True))}.",
+    )
     if contested := sum(each.contested for each in held):
         say(
             f"{contested:,} have rivals and still wait, so that their order decides nothing. Approve one by its id.",

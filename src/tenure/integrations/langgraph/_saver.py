@@ -203,7 +203,10 @@ class TenureSaver(BaseCheckpointSaver[int]):
         """A scope function will be handed the configs that the thread gives out, so they keep the caller's keys."""
         given = config.get("configurable", {}) if config and self._places.fixed is None else {}
         extras = {name: each for name, each in given.items() if not name.startswith(("__", "checkpoint_", "run_id"))}
-        return Thread(self._places.named(thread_id, scope), self.serde, extras)
+        conversation = self._places.named(thread_id, scope)
+        if not conversation.keeps_state:
+            conversation.session()  # refused now, since after a save that fails in the background the graph runs on
+        return Thread(conversation, self.serde, extras)
 
     def _every_thread(self, config: RunnableConfig | None) -> Iterator[Thread]:
         system = self._places.run.system
