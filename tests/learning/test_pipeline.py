@@ -181,7 +181,7 @@ def test_after_an_upgrade_it_learns_anew(store):
         run = system.boot("agent", generation=(2, 3))
         talk(run, "I like jazz")
         learn(run, "ana")
-        run.schema.upgrade(3, actor=HUMAN)
+        run.schema.upgrade(3, actor=HUMAN, cause="stranded-data")
         assert tastes(system) == []
         assert learn(run, "ana", again=True).findings == 1
         assert tastes(system) == [("interest", "jazz")]
