@@ -43,7 +43,6 @@ def test_a_run_counts_once_on_the_day_it_began(system, clock):
     assert (some(third["runs_by_outcome"]), some(third["errors_by_layer"])) == ({"normal": 1}, {"runtime": 1})
 
 
-@only_sqlite
 def test_a_dead_run_and_its_call(cli, system, store):
     following = Metrics(system)
 
@@ -68,6 +67,7 @@ def test_a_dead_run_and_its_call(cli, system, store):
     assert standing() == ({"recovered": 1}, 1, {"ok": 1})
 
 
+@only_sqlite
 def test_a_run_that_was_taken_for_dead_can_come_back(system, run, s):
     with_tools(run)
     call, tally = s.begin_call("pay"), Tally()
