@@ -17,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 import tenure
 from tenure.web import verification
 from tenure.web.handles import Handles
+from tenure.web.idempotency import Claim
 from tenure.web.rates import Rates
 from tests.support import HUMAN, QUOTE, held, only_sqlite, sql, wait_until
 from tests.web.support import serving
@@ -75,6 +76,15 @@ def test_a_request_under_one_key_is_written_once_however_it_races(server, system
             assert sorted(answer.headers.get("idempotent-replayed", "") for answer in answers) == ["", *["true"] * 3]
     assert [len(system.events(event_type="session.message")), len(system.memory("acme").list())] == [1, 1]
     assert [each.id for each in system.held()] == [answers[0].json()["proposal_id"]]
+
+
+@only_sqlite
+def test_a_server_that_loses_the_race_for_a_key_holds_nothing_twice(server, system, monkeypatch):
+    first = server.agent.post("/v1/facts", json=FACT, headers=KEY).json()
+    looks = [Claim.earlier, lambda *_: None]  # as if the other server's commit came just after the first look
+    monkeypatch.setattr(Claim, "earlier", lambda *arguments: looks.pop()(*arguments))
+    assert server.agent.post("/v1/facts", json=FACT, headers=KEY).json() == first
+    assert (looks, len(system.held())) == ([], 1)
 
 
 @only_sqlite

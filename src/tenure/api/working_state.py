@@ -96,7 +96,9 @@ class SessionState(State):
             rows = commit.reader.query(_STANDING, (author.scope, key))
             standing = rows[0] if rows and rows[0][2] > commit.now else None
             if expected is not None and expected != (standing[0] if standing else 0):
-                raise Conflict(f"Another writer changed the key {brief(key)}. Read it again, then repeat the put.")
+                advice = f"Another writer changed the key {brief(key)}. Read it again, then repeat the put."
+                # A batch that loses a claim was done by another, so it must not hold its proposals a second time.
+                raise Conflict(advice, code="conflict" if expected else "exists")
             stamps = {"created_at": times.to_text(standing[1])} if standing else {}
             if lasts is not None and (end := times.to_end_text(times.capped(commit.now + lasts))):
                 stamps["expires_at"] = end
