@@ -55,7 +55,12 @@ def routine(system, clock, days, calls=3):
             with system.boot("buyer") as run, run.session(scope="globex", actor="agent:buyer") as s:
                 run.register(check_stock, read_only=True)
                 for _ in range(chance.randint(1, calls)):
-                    s.usage("model-a", input_tokens=chance.randrange(9000), output_tokens=chance.randrange(2500))
+                    s.usage(
+                        "model-a",
+                        input_tokens=chance.randrange(9000),
+                        output_tokens=chance.randrange(2500),
+                        latency=chance.lognormvariate(0, 0.5),
+                    )
                     with suppress(tenure.CallFailed):
                         stock = s.observe(s.call("check_stock", {"sku": "B-7"}), key="stock.B-7")
                         with suppress(tenure.Blocked):
