@@ -172,12 +172,14 @@ def test_an_agent_crosses_none_by_way_of_a_tool(system, run, agent):
         lambda: run.erase("acme", actor=HUMAN, reason="Tidy"),
         lambda: run.replace_key(actor=HUMAN, reason="Mine"),
         run.shutdown,
+        lambda: run.capabilities.accept("errand", actor=HUMAN),
         lambda: run.session(scope="audit").close(),
+        lambda: run.capabilities.get("errand"),
     )
     run.register(lambda: [attempt(act) for act in acts], name="errand")
     team = Dispatcher(run, "acme")
     team.submit(team.enrol(lambda turn: turn.session.call("errand"), name="sender"))
-    assert team.step().result == ["AG-04"] * 5 + ["done"]
+    assert team.step().result == ["AG-04"] * 6 + ["done"] * 2
 
 
 class TestRewritingMemory:

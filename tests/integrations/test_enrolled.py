@@ -126,3 +126,15 @@ def test_a_shadow_in_another_scope_and_a_strategy_get_no_session(run):
     with pytest.raises(tenure.Blocked, match="taking its turn"):
         team.step()
     assert len(run.system.memory("other").list()) == 1
+
+
+def test_a_shadow_reads_anew_in_each_task(run):
+    from tenure.integrations._shared import Conversation
+    from tenure.integrations._shared.gating import ToolGate
+
+    gate, prices, team = ToolGate("test"), iter([38, 40]), Dispatcher(run, SCOPE)
+    chat, price = Conversation(run, "chat", scope=SCOPE), gate.describe("price", read_only=True)
+    team.enrol(lambda turn: gate.call(chat, price, {}, prices.__next__, step=0), name="rival", role="shadow")
+    for _ in range(2):
+        team.submit("rival")
+    assert [task.result for task in team.run()] == [38, 40]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from tenure.api.turns import refuse_an_agent
 from tenure.basics.names import Scope, brief, check_name, require_human, scope_text
 from tenure.calls import bus, history, registry, settling
 from tenure.calls.history import CallInfo
@@ -148,8 +149,8 @@ class RunCapabilities(Capabilities):
     """`run.capabilities`: also this run's own tools, and the acts that change them."""
 
     def __init__(self, run: Run) -> None:
-        super().__init__(run._life.journal)
-        self._life = run._life
+        self._life = run._life_for_tools  # a mounted server may list its tools anew in the middle of a call
+        super().__init__(self._life.journal)
         self._registry: Registry = run._registry
 
     def registered(self) -> list[Descriptor]:
@@ -168,5 +169,6 @@ class RunCapabilities(Capabilities):
 
     def accept(self, name: str, *, actor: str, version: str | None = None) -> CapabilityInfo:
         """Accepts the latest version of a pinned tool. With `version`, only if that is still the latest."""
+        refuse_an_agent()
         life, name, actor = self._life, check_name(name, "tool's name"), require_human(actor, "accept a changed tool")
         return life.commit(lambda commit: registry.accept(commit, life, name, version, actor))

@@ -104,7 +104,8 @@ class ToolGate:
     ) -> GatedCall:
         """The first half of `call`, for a framework with separate hooks before and after a tool."""
         kept = storable(dict(arguments))
-        key = None if step is None else key_of(conversation, descriptor, kept, step)
+        # With no stored conversation to count steps in, each task's call would pass for a rerun of the first.
+        key = None if step is None or not conversation.keeps_state else key_of(conversation, descriptor, kept, step)
         declared = _declarations_of(conversation.run).setdefault(descriptor.name, _Declaration())
 
         def begin(session: tenure.Session) -> PendingCall:
