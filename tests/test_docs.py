@@ -39,7 +39,9 @@ def test_the_examples_run(page):
 
 
 def commands(group, path):
-    for name, command in group.commands.items():
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        assert command.name == name
         yield f"{path} {name}"
         if isinstance(command, click.Group):
             yield from commands(command, f"{path} {name}")

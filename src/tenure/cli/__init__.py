@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
 import io
 import os
-import pkgutil
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -14,38 +12,13 @@ import click
 
 import tenure
 from tenure.basics.names import printable, without_passwords
+from tenure.cli.contents import Contents
 from tenure.cli.options import STORE_HELP
 
 REFUSED, WRONG_USAGE, NO_STORE, INTERRUPTED = 1, 2, 3, 130
 
-_TITLES = ("The system", "Memory", "The ledger", "Governance", "Tools", "Trying it out")
 
-
-def _sections() -> dict[str, list[click.Command]]:
-    """A module of this package offers commands by naming them in `COMMANDS`, and their title in `SECTION`."""
-    sections: dict[str, list[click.Command]] = {title: [] for title in _TITLES}
-    for found in pkgutil.iter_modules(__path__):
-        module = importlib.import_module(f"{__name__}.{found.name}")
-        if hasattr(module, "COMMANDS"):
-            sections[module.SECTION] += module.COMMANDS
-    return {title: commands for title, commands in sections.items() if commands}
-
-
-_SECTIONS = _sections()
-
-
-class _Sections(click.Group):
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in _SECTIONS.items():
-            with formatter.section(title):
-                formatter.write_dl([(f"{each.name:<10}", each.get_short_help_str(64)) for each in commands])
-
-
-@click.group(
-    cls=_Sections,
-    commands=[command for commands in _SECTIONS.values() for command in commands],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
+@click.group(cls=Contents, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.option("--store", metavar="STORE", help=STORE_HELP)
 @click.version_option(tenure.__version__, prog_name="tenure")
 def cli(store: str | None) -> None:

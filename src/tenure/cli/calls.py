@@ -132,7 +132,3 @@ def _latency(call: CallInfo) -> str:
 def _traits(info: CapabilityInfo) -> list[str]:
     traits = ("read_only", "idempotent", "destructive", "trusted", "pinned")
     return [each.replace("_", "-") for each in traits if info.descriptor[each]]
-
-
-SECTION = "Tools"
-COMMANDS = [calls, capabilities]

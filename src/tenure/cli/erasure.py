@@ -186,7 +186,3 @@ def enforce(dry_run: bool) -> None:
         " ".join(f"Erased {_counted(each.counts)}. {each.pending or ''}".strip() for each in receipts)
         or "Nothing is due.",
     )
-
-
-SECTION = "Governance"
-COMMANDS = [erase, retention]

@@ -125,7 +125,3 @@ def _show(found: list[ServerStatus]) -> None:
     table(("server", "state", "tools", "resources", "prompts", "problem"), rows, empty="")
     for name in (name for each in found for name in each.held):
         say(f"{name} has changed, and is held. See `tenure capabilities accept --help`.")
-
-
-SECTION = "Tools"
-COMMANDS = [gateway]

@@ -102,7 +102,3 @@ def _show(summary: Summary) -> None:
         say(f"{summary.file}, {problem}", err=True)
     if len(summary.problems) > _PROBLEMS_SHOWN:
         say(f"And {len(summary.problems) - _PROBLEMS_SHOWN:,} more. --json lists them all.", err=True)
-
-
-SECTION = "Memory"
-COMMANDS = [import_command]

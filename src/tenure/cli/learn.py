@@ -62,7 +62,3 @@ def _show(learnt: Learnt) -> None:
         for each in learnt.persona.preferences
     )
     table(("kind", "value", "confidence", "stated", "id", "words"), rows, empty="No preference is known yet.")
-
-
-SECTION = "Memory"
-COMMANDS = [learn]

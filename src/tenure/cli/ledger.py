@@ -136,7 +136,3 @@ def backup(file: str) -> None:
     with reading() as system, progress_bar("Copying") as progress:
         system.backup(file, progress=progress)
     emit({"file": file}, f"Backed up to {file}. To restore, put it in place; its first boot records that.")
-
-
-SECTION = "The ledger"
-COMMANDS = [log, checkpoint, verify, rebuild, export, backup]

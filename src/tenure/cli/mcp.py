@@ -169,7 +169,3 @@ def install(client: str, **settings: Any) -> None:
     say(f"To see the writes that wait for you: tenure --store {shlex.quote(shown)} review list", err=True)
     if "://" in shown and shown != place:
         say("The password is left out. Put it in ~/.pgpass, or in the config's env as PGPASSWORD.", err=True)
-
-
-SECTION = "Tools"
-COMMANDS = [mcp]

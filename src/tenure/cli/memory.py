@@ -258,6 +258,3 @@ def _explaining(name: str, summary: str) -> click.Command:
 
 why = _explaining("why", "Show what a record rests on, as it stood then.")
 impact = _explaining("impact", "Show all that rests on a record.")
-
-SECTION = "Memory"
-COMMANDS = [observe, remember, decide, retract, get, history, list_records, why, impact]

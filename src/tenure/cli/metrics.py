@@ -208,7 +208,3 @@ def _label(span: dict[str, Any]) -> str:
         *(f"[{_FLAGS[flag]}]" for flag in span["flags"]),
     ]
     return "  ".join(filter(None, parts))
-
-
-SECTION = "The ledger"
-COMMANDS = [metrics, trace]

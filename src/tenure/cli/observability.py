@@ -109,7 +109,3 @@ def _complaints() -> Iterator[list[str]]:
         yield kept
     finally:
         log.removeHandler(keeper)
-
-
-SECTION = "The ledger"
-COMMANDS = [observability]

@@ -241,7 +241,3 @@ def _state(it: Peer) -> str:
 
 def _success(it: Peer) -> str:
     return f"{it.standing.success}%" if it.standing.success >= 0 else ""
-
-
-SECTION = "Tools"
-COMMANDS = [identity, peer]

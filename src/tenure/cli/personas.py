@@ -214,7 +214,3 @@ def _summary(imported: Imported) -> str:
     if imported.changed:
         return f"Stored {imported.name} as version {imported.version}."
     return f"Nothing changed: version {imported.version} of {imported.name} holds this already."
-
-
-SECTION = "Memory"
-COMMANDS = [persona]

@@ -241,7 +241,3 @@ def history() -> None:
         for e in events
     )
     emit(events, lambda: table(("position", "time", "act", "policy", "by", "reason"), rows, empty=""))
-
-
-SECTION = "Governance"
-COMMANDS = [policy]

@@ -64,7 +64,3 @@ def _show(hits: list[Hit], empty: str) -> None:
         for each in [hit.record]
     )
     table(("score", "match", "id", "zone", "trust", "key", "value", "source", "from", "until"), rows, empty=empty)
-
-
-SECTION = "Memory"
-COMMANDS = [recall]

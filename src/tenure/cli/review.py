@@ -149,7 +149,3 @@ def _noun(approved: Any) -> str:
     if isinstance(approved, tenure.Record):
         return "write"
     return {"call": "call", "change_persona": "persona change"}.get(approved.action, "request")
-
-
-SECTION = "Governance"
-COMMANDS = [review]

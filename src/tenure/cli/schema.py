@@ -215,7 +215,3 @@ def health() -> None:
         )
 
     emit(signs, for_people)
-
-
-SECTION = "Governance"
-COMMANDS = [schema]

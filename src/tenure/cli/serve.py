@@ -90,7 +90,3 @@ def serve(
         if not loopback:
             say("Other machines can reach this, and it is not encrypted. Put TLS in front of it.", err=True)
         http.serve(app, listener)
-
-
-SECTION = "Tools"
-COMMANDS = [serve]

@@ -83,7 +83,3 @@ def _report(delivery: Delivery) -> None:
 def _line(record: tenure.Record) -> str:
     said = f"{record.key} = {value_text(record.value)}" if record.key else value_text(record.value)
     return f"{record.id} in {scope_label(record.scope)}: {said}"
-
-
-SECTION = "Memory"
-COMMANDS = [share, receive]

@@ -194,7 +194,3 @@ def replace(reason: str, actor: str) -> None:
     with acting() as run:
         public = run.replace_key(actor=actor, reason=reason)
     emit({"key": public}, f"The key is now {public}")
-
-
-SECTION = "The system"
-COMMANDS = [init, status, runs, scopes, sessions, abandon, key, retire]

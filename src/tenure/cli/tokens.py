@@ -72,7 +72,3 @@ def revoke(token_id: str, reason: str | None, actor: str) -> None:
 
 def _scopes(token: Token) -> str:
     return "(all)" if token.scopes is None else ", ".join(map(scope_label, token.scopes)) or "(erased)"
-
-
-SECTION = "Tools"
-COMMANDS = [token]

@@ -83,7 +83,3 @@ def drill(
     emit({"fault": fault, "seed": seed, "results": results}, lambda: table(headers, rows, empty=""))
     if violations := [each for result in results for each in result.violations]:
         raise click.ClickException(f"A promise was broken: {violations[0]}")
-
-
-SECTION = "Trying it out"
-COMMANDS = [demo, drill]
