@@ -9,11 +9,13 @@ import pytest
 
 import tenure
 from tenure.basics.files import content_lines
-from tenure.basics.names import brief
+from tenure.basics.names import brief, scope_text
+from tenure.federation import cards
+from tenure.personas.files import PURPOSE, read_persona_file
 from tenure.gateway import read_config
 from tenure.ledger import values
 from tests.fuzz.documents import signed_as_it_is
-from tests.fuzz.harness import ANN, Place, as_lines
+from tests.fuzz.harness import ANN, Place, as_json, as_lines
 from tests.fuzz.targets import TARGETS
 from tests.fuzz.texts import SIGNER
 
@@ -117,3 +119,35 @@ def test_tags_count_towards_a_body_before_they_are_all_made(small):
 def test_half_a_surrogate_pair_in_the_gateways_config_is_invalid(entry):
     with pytest.raises(tenure.Invalid, match="server 'a'"):
         read_config({"mcpServers": {"a": {"command": "none"} | entry}})
+
+
+def test_half_a_surrogate_pair_in_a_mapping_is_invalid(run):
+    with pytest.raises(tenure.Invalid, match="not a mapping"):
+        run.schema.plan(migration={"rules": [{"\ud800": 1}]})
+
+
+@pytest.mark.parametrize("backend", ["postgres"])
+def test_a_large_body_reaches_postgres_whole(s):
+    """It travels in another encoding, without which the largest would fail."""
+    large = "é'\\" * 2_000_000
+    with s.batch():
+        s.record("small")
+        s.record("large", large)
+    assert [event.payload for event in s.events(2)] == [None, large]
+
+
+def test_a_number_too_long_to_print_is_refused(place):
+    huge = values.tag(16**5000)
+    card = {"version": huge, "system_id": "sys_" + "0" * 32, "name": None, "address": None}
+    with pytest.raises(tenure.Blocked, match="malformed"):
+        cards.read_card(signed_as_it_is(SIGNER, card, cards.PURPOSE))
+    persona = place.file("desk.json", *as_json(signed_as_it_is(SIGNER, {"name": huge}, PURPOSE)))
+    with pytest.raises(tenure.Invalid, match="too long"):
+        read_persona_file(persona, name=None, keys=None)
+    with pytest.raises(tenure.Invalid, match="4300 digits"):
+        read_config(place.file("mcp.toml", b'[servers.a]\ncommand = "none"\nargs = [0x' + b"f" * 5000 + b"]"))
+
+
+def test_a_scope_of_too_many_parts_is_refused_before_they_are_all_read():
+    with pytest.raises(tenure.Invalid, match="longer than"):
+        scope_text(("a",) * 3000 + (None,))

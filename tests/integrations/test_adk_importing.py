@@ -105,3 +105,18 @@ def test_the_old_schema_needs_a_zone_and_its_pickles_are_skipped(cli, service, s
     session = stored(service)
     assert (texts(session), session.events[0].timestamp, session.state) == (["Hi"], 1748772000.5, {"k": 1})
     assert "not of ADK's sessions" in cli("import", store, status=1)
+
+
+@only_sqlite
+@pytest.mark.parametrize(
+    ("field", "cause"),
+    [
+        ('"state": {"deep": ' + "[" * 700 + "]" * 700 + "}", "nested too deeply"),
+        ('"lastUpdateTime": 1' + "0" * 400, "not a time"),
+    ],
+    ids=["deep", "huge"],
+)
+def test_a_value_past_all_bounds_is_a_problem_of_its_session(run, service, field, cause):
+    summary = import_sessions(run, save('{"id": "chat", "appName": "shop", "userId": "ana", ' + field + "}"))
+    assert summary.added == 0 and cause in summary.problems[0].cause
+    assert stored(service) is None

@@ -50,7 +50,7 @@ def mapper_from(source: MappingSource | None) -> Mapper:
     document = read_document(source) if isinstance(source, str | os.PathLike) else source
     try:
         rules = msgspec.convert(document, _Rules).rules
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         place = source if isinstance(source, str | os.PathLike) else "The mapping"
         raise Invalid(f'{place} is not a mapping: {error}. It is {{"rules": [{{"match": "notes.*", …}}]}}.') from None
     patterns = [re.compile("(.*)".join(map(re.escape, rule.match.split("*"))), re.DOTALL) for rule in rules]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -127,6 +128,8 @@ def _transcript(
     scope = (check_name(app_name, "app's name"), check_name(user_id, "user's id"))
     scope_text(scope)
     name = check_name(session_id.strip() if isinstance(session_id, str) else session_id, "session's id")
+    if not abs(updated) <= sys.float_info.max:
+        raise Invalid(f"Its last update time, {brief(updated)}, is not a time in seconds since 1970.")
     return Transcript(where=where, scope=scope, id=name, state=state, events=events, updated=updated)
 
 

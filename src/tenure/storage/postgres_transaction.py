@@ -7,6 +7,7 @@ with a claim that the head hasn't moved, which also proves that what it read was
 from __future__ import annotations
 
 import struct
+from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _TYPES = {"KEY": "BIGINT PRIMARY KEY", "TEXT": 'TEXT COLLATE "C"', "BYTES": "BYTEA"}
 _FLUSH_BYTES = 4 * 1024 * 1024
+_LONGEST_AS_HEX = 2 * _FLUSH_BYTES  # in hex, the largest body is a longer literal than the server can read
 _MOST_APPENDED = 256  # the function finds each part by walking its array, which is slow for more
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"  # so that each statement sees what the lock waited for
 _BYTEA, _BIGINT = 17, 20
@@ -97,8 +99,12 @@ class PostgresTransaction(Transaction):
 
     def _queue_events(self) -> None:
         if self._events:
-            rows = ", ".join(["(%s, %s, %s, %s, %s, %s, %s)"] * len(self._events))
-            values = [field for row in self._events for field in row]
+            values: list[Any] = [field for row in self._events for field in row]
+            places = "(%s, %s, %s, %s, %s, %s, %s)"
+            if self._waiting_bytes > _LONGEST_AS_HEX:
+                places = "(%s, %s, %s, %s, %s, %s, decode(%s, 'base64'))"
+                values[6::7] = [body and b64encode(body).decode() for body in values[6::7]]
+            rows = ", ".join([places] * len(self._events))
             self._statements.append(
                 self._link.bind(f"INSERT INTO {self._database.schema}.events VALUES {rows}", values)
             )

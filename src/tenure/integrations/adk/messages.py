@@ -104,10 +104,13 @@ def plain(value: Any) -> Any:
     kind = type(value)
     if kind in _KEPT_AS_IT_IS or isinstance(value, date):
         return value
-    if isinstance(value, dict):
-        return {key if type(key) is str else str(plain(key)): plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(each) for each in value]
+    try:
+        if isinstance(value, dict):
+            return {key if type(key) is str else str(plain(key)): plain(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(each) for each in value]
+    except RecursionError:
+        raise tenure.Invalid("A value is nested too deeply, or holds itself. Flatten it.") from None
     if isinstance(value, set | frozenset):
         return sorted(map(plain, value), key=repr)
     if isinstance(value, Enum):
