@@ -11,9 +11,9 @@ import tenure
 from tenure.basics.files import content_lines
 from tenure.basics.names import brief, scope_text
 from tenure.federation import cards
-from tenure.personas.files import PURPOSE, read_persona_file
 from tenure.gateway import read_config
 from tenure.ledger import values
+from tenure.personas.files import PURPOSE, read_persona_file
 from tests.fuzz.documents import signed_as_it_is
 from tests.fuzz.harness import ANN, Place, as_json, as_lines
 from tests.fuzz.targets import TARGETS

@@ -4,6 +4,8 @@ import json
 import os
 from hashlib import shake_128
 
+import pytest
+
 import tenure
 from tenure import intake, learning
 from tenure.federation import Peers
@@ -112,15 +114,29 @@ def _name(size):
 
 def _names(place, size):
     name = _name(size)
+    actor, run = "human:" + name[:-6], place.run
 
     def step():
-        with place.run.system.boot(name) as run, run.session(name, scope=name, actor="human:" + name[:-6]) as session:
+        with run.system.boot(name) as own, own.session(name, scope=name, actor=actor) as session:
             session.remember(name, 1, provenance=FORM)
             session.state.put(name, 2)
             assert (session.memory.get(name).value, session.state.get(name).value) == (1, 2)
         _moved(place)
 
-    return step
+    def each_alone():
+        session = run.session(scope="acme")
+        for use in (
+            lambda: run.session(name, scope="acme"),
+            lambda: run.session(scope=name),
+            lambda: run.session(scope="acme", actor=actor),
+            lambda: session.remember(name, 1, provenance=FORM),
+            lambda: session.state.put(name, 2),
+        ):
+            with pytest.raises(tenure.Invalid, match="longer than"):
+                use()
+        run.system.boot(name)
+
+    return step if size <= place.limits.name_bytes else each_alone
 
 
 @limit(1024, far=200 * MIB, on_postgres=True)

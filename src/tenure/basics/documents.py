@@ -17,7 +17,9 @@ def read_document(path: PathLike) -> Any:
     text = read_text(path)
     try:
         if os.fspath(path).lower().endswith(".toml"):
-            return tomllib.loads(text)
+            document = tomllib.loads(text)
+            repr(document)  # refuses a number that is too long, as JSON does; TOML lets one through in hex
+            return document
         return json.loads(without_comment_lines(text))
     except json.JSONDecodeError as error:
         raise Invalid(f"{path}:{error.lineno}: not valid JSON ({error.msg}). Mend that line.") from None

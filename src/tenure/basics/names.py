@@ -103,7 +103,7 @@ def scope_text(scope: object, limits: Limits = WIDEST_LIMITS) -> str:
     parts = (scope,) if isinstance(scope, str) else scope
     if not isinstance(parts, tuple | list) or not parts:
         raise Invalid(f"A scope is a string or a tuple of strings, not {brief(scope)}.")
-    checked = [check_name(part, "scope", limits) for part in parts]
+    checked = [check_name(part, "scope", limits) for part in parts[: limits.name_bytes + 1]]  # more can't fit
     if len(checked) > 1:
         check_name("/".join(checked), "scope", limits)
     return "/".join([part.replace("%", "%25").replace("/", "%2F") for part in checked])

@@ -23,7 +23,7 @@ Credits = Annotated[int, Meta(ge=0, le=MOST_CREDITS)]
 NoteText = Annotated[str, Meta(max_length=1024)]
 Hashes = Annotated[list[bytes], Meta(max_length=64)]
 
-UNREADABLE = (msgspec.MsgspecError, RecursionError, UnicodeError)
+UNREADABLE = (msgspec.MsgspecError, RecursionError, ValueError)  # the last, for a number too long to print
 
 
 class Form(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

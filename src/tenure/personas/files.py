@@ -42,6 +42,8 @@ def read_persona_file(path: PathLike, *, name: str | None, keys: Iterable[str] |
         raise Invalid(f"{os.fspath(path)}: {error}", code=error.code) from None
     except RecursionError:
         raise Invalid(f"{os.fspath(path)} nests too deeply. Flatten it.") from None
+    except ValueError:  # a signed export can hold any integer, and Python won't print the longest
+        raise Invalid(f"{os.fspath(path)} holds a number that is too long. Export the persona again.") from None
     if name is None:
         return read
     return msgspec.structs.replace(read, persona=msgspec.structs.replace(read.persona, name=name))
