@@ -145,6 +145,20 @@ def test_a_review_by_a_token_for_one_scope(page, world):
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
+def test_a_long_transcript_opens_at_a_cited_message_and_pages_both_ways(page, world):
+    with world.run.session("long", scope="globex") as s, s.batch():
+        said = [s.message("user", f"Line {number}.") for number in range(130)]
+    sign_in(page, world)
+    page.goto(f"{world.url}/#/session?scope=globex&id=long&at={said[20].position}")
+    expect(page.locator("[data-focus]")).to_contain_text("Line 20.")
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator(".message")).to_have_count(122)
+    follow(page, "Earlier")
+    expect(page.locator(".message").first).to_contain_text("Line 0.")
+    follow(page, "To the end")
+    expect(page.locator(".transcript li").last).to_contain_text("Closed")
+
+
 def marked(field):
     return f"[{field}]{MARKUP}"
 

@@ -18,21 +18,33 @@ export function barChart(report, series, { overlaid = false, unit = compact } = 
   }
   const heightOf = ({ values }) => (overlaid ? Math.max(...values) : values.reduce((sum, each) => sum + each));
   const highest = Math.max(...days.map(heightOf));
-  if (!highest) return h(".chart.none.muted", overlaid && series[0][2](report.total) === 0 ? `All ${unit(0)}` : "None in these days");
+  if (!highest)
+    return h(
+      ".chart.none.muted",
+      overlaid && series[0][2](report.total) === 0 ? `All ${unit(0)}` : "None in these days",
+    );
   const top = roundUp(highest);
   const column = ({ day, values }) =>
     h(
       ".column",
       { title: [day, ...series.map(([name], index) => `${name}: ${number(values[index])}`)].join("\n") },
-      values.map((each, index) => each > 0 && h("i", { class: series[index][1], style: { height: `${(100 * each) / top}%` } })),
+      values.map(
+        (each, index) => each > 0 && h("i", { class: series[index][1], style: { height: `${(100 * each) / top}%` } }),
+      ),
     );
-  const legend = series.filter(([, , read]) => overlaid || read(report.total)).map(([name, colour, read]) =>
-    h("li", h("i", { class: colour }), name, h("strong", unit(read(report.total) ?? 0))));
+  const legend = series
+    .filter(([, , read]) => overlaid || read(report.total))
+    .map(([name, colour, read]) =>
+      h("li", h("i", { class: colour }), name, h("strong", unit(read(report.total) ?? 0))),
+    );
   return [
     h(
       ".chart",
       { role: "img", "aria-label": `By day, from ${report.since} to ${report.until}. The legend has the totals.` },
-      h(".ticks", [top, top / 2, 0].map((each) => h("span", each ? unit(each) : "0"))),
+      h(
+        ".ticks",
+        [top, top / 2, 0].map((each) => h("span", each ? unit(each) : "0")),
+      ),
       h(".bars", { class: overlaid && "overlaid" }, days.map(column)),
       h(".days", h("span", report.since), h("span", report.until)),
     ),
@@ -51,7 +63,10 @@ export function timeAxis(instants) {
     if (span > 4 * DAY) return iso.slice(0, -14);
     return span > 600_000 ? iso.slice(5, 16).replace("T", " ") : iso.slice(11, 19);
   };
-  const scale = h(".scale", [1, 3, 5, 7].map((eighth) => h("span", label(eighth / 8))));
+  const scale = h(
+    ".scale",
+    [1, 3, 5, 7].map((eighth) => h("span", label(eighth / 8))),
+  );
   const bar = (selector, from, to, ...children) => {
     const element = h(selector, ...children);
     element.style.left = `${at(from)}%`;

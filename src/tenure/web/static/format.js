@@ -18,7 +18,13 @@ export function when(iso) {
 
 export function length(milliseconds) {
   if (milliseconds == null) return "–";
-  const units = [[DAY, "d"], [3_600_000, "h"], [60_000, "min"], [1000, "s"], [1, "ms"]];
+  const units = [
+    [DAY, "d"],
+    [3_600_000, "h"],
+    [60_000, "min"],
+    [1000, "s"],
+    [1, "ms"],
+  ];
   const [size, unit] = units.find(([each]) => milliseconds >= each) ?? units.at(-1);
   return `${Number((milliseconds / size).toPrecision(3))} ${unit}`;
 }

@@ -4,7 +4,20 @@ import { get } from "./api.js";
 import { fill, h, svg } from "./dom.js";
 import { ZONES, text } from "./format.js";
 import {
-  badge, brief, card, citedEvent, fields, fieldsOf, gist, heading, link, muted, runLink, time, validity, value,
+  badge,
+  brief,
+  card,
+  citedEvent,
+  fields,
+  fieldsOf,
+  gist,
+  heading,
+  link,
+  muted,
+  runLink,
+  time,
+  validity,
+  value,
 } from "./parts.js";
 
 const [NARROWEST, WIDEST, HEIGHT, ACROSS, DOWN, MARGIN] = [168, 232, 96, 36, 16, 16];
@@ -15,14 +28,24 @@ export async function record({ id = "" }, me) {
   const [why, impact] = await Promise.all([get(`${path}/why`), get(`${path}/impact`)]);
   const subject = why.steps[0].record;
   const panel = h("div", { "aria-live": "polite" });
-  const graph = draw(layout(why, impact), (node) => fill(panel, node.event ? card("Cited event", citedEvent(node.event)) : details(node.step, id, me)));
+  const graph = draw(layout(why, impact), (node) =>
+    fill(panel, node.event ? card("Cited event", citedEvent(node.event)) : details(node.step, id, me)),
+  );
   const changed = why.steps.slice(1).some((step) => step.changes.length);
-  const about = subject.scope ? [link("memory", { scope: subject.scope, zone: subject.zone }, "Memory"), " of ", subject.scope] : "Its scope was erased.";
+  const about = subject.scope
+    ? [link("memory", { scope: subject.scope, zone: subject.zone }, "Memory"), " of ", subject.scope]
+    : "Its scope was erased.";
   return [
     heading("Why and impact", about),
-    changed && h("p.notice.warn", "Some of its grounds have changed since. They are drawn as they stood when it was made."),
-    !(why.complete && impact.complete) && h("p.notice", "Only the first 100 steps each way are drawn. Centre on a record to go further."),
-    h("section.card.flush", h(".sides.muted", h("span", "← What it rests on"), h("span", "What rests on it →")), h(".scroller", graph)),
+    changed &&
+      h("p.notice.warn", "Some of its grounds have changed since. They are drawn as they stood when it was made."),
+    !(why.complete && impact.complete) &&
+      h("p.notice", "Only the first 100 steps each way are drawn. Centre on a record to go further."),
+    h(
+      "section.card.flush",
+      h(".sides.muted", h("span", "← What it rests on"), h("span", "What rests on it →")),
+      h(".scroller", graph),
+    ),
     panel,
   ];
 }
@@ -31,7 +54,10 @@ function layout(why, impact) {
   const subject = { step: why.steps[0], column: 0, subject: true };
   const all = [subject];
   const edges = [];
-  for (const [explanation, side] of [[why, -1], [impact, 1]]) {
+  for (const [explanation, side] of [
+    [why, -1],
+    [impact, 1],
+  ]) {
     const nodes = new Map([[subject.step.record.id, subject]]);
     const links = [];
     const join = (name, fresh, nearer, relation) => {
@@ -49,17 +75,31 @@ function layout(why, impact) {
         if (farther !== subject && (farther.column - nearer.column) * side < 1) farther.column = nearer.column + side;
       }
     }
-    edges.push(...links.map(({ nearer, farther, relation }) => (side < 0 ? [farther, nearer, relation] : [nearer, farther, relation])));
+    edges.push(
+      ...links.map(({ nearer, farther, relation }) =>
+        side < 0 ? [farther, nearer, relation] : [nearer, farther, relation],
+      ),
+    );
   }
-  const columns = [...new Set(all.map((node) => node.column))].sort((a, b) => a - b).map((column) => all.filter((node) => node.column === column));
+  const columns = [...new Set(all.map((node) => node.column))]
+    .sort((a, b) => a - b)
+    .map((column) => all.filter((node) => node.column === column));
   const rows = Math.max(...columns.map((column) => column.length));
   const room = document.querySelector("main").clientWidth - 60 - 2 * MARGIN + ACROSS;
   const wide = Math.min(WIDEST, Math.max(NARROWEST, Math.floor(room / columns.length) - ACROSS));
-  columns.forEach((column, across) => column.forEach((node, down) => {
-    node.x = MARGIN + across * (wide + ACROSS);
-    node.y = MARGIN + (down + Math.max(0, Math.min(rows, 5) - column.length) / 2) * (HEIGHT + DOWN);
-  }));
-  return { nodes: all, edges, wide, width: 2 * MARGIN + columns.length * (wide + ACROSS) - ACROSS, height: 2 * MARGIN + rows * (HEIGHT + DOWN) - DOWN };
+  columns.forEach((column, across) =>
+    column.forEach((node, down) => {
+      node.x = MARGIN + across * (wide + ACROSS);
+      node.y = MARGIN + (down + Math.max(0, Math.min(rows, 5) - column.length) / 2) * (HEIGHT + DOWN);
+    }),
+  );
+  return {
+    nodes: all,
+    edges,
+    wide,
+    width: 2 * MARGIN + columns.length * (wide + ACROSS) - ACROSS,
+    height: 2 * MARGIN + rows * (HEIGHT + DOWN) - DOWN,
+  };
 }
 
 function draw({ nodes, edges, wide, width, height }, select) {
@@ -73,27 +113,42 @@ function draw({ nodes, edges, wide, width, height }, select) {
     select(node);
   };
   const boxes = nodes.map((node) =>
-    h("button.node", {
-      type: "button",
-      class: node.step?.record.zone,
-      "data-focus": node.subject,
-      style: { left: `${node.x}px`, top: `${node.y}px`, width: `${wide}px`, height: `${HEIGHT}px` },
-      onclick: () => choose(node),
-    }, node.event ? eventBox(node.event) : recordBox(node)));
+    h(
+      "button.node",
+      {
+        type: "button",
+        class: node.step?.record.zone,
+        "data-focus": node.subject,
+        style: { left: `${node.x}px`, top: `${node.y}px`, width: `${wide}px`, height: `${HEIGHT}px` },
+        onclick: () => choose(node),
+      },
+      node.event ? eventBox(node.event) : recordBox(node),
+    ),
+  );
   choose(nodes[0]);
-  return h(".graph", { style: { width: `${width}px`, height: `${height}px` } }, svg("svg", { width, height }, edges.map(edge)), boxes);
+  return h(
+    ".graph",
+    { style: { width: `${width}px`, height: `${height}px` } },
+    svg("svg", { width, height }, edges.map(edge)),
+    boxes,
+  );
 }
 
 function recordBox({ step: { record, changes, relation }, column }) {
   const kind = relation === "precedent" && column < 0 ? "Precedent" : ZONES[record.zone];
-  const standing = changes.length ? badge(changes[0], `now ${changes[0]}`) : record.zone !== "decision" && badge(record.trust);
+  const standing = changes.length
+    ? badge(changes[0], `now ${changes[0]}`)
+    : record.zone !== "decision" && badge(record.trust);
   return [h("span.kind", kind, standing), h("span.gist", {}, gist(record, 120))];
 }
 
 function eventBox({ event_type: type, payload, erased }) {
   const message = type === "session.message" && !erased;
   const said = erased ? muted("Erased") : brief(payload?.content ?? payload, 120);
-  return [h("span.kind", message ? `${text(payload.role)} message` : type === "call.finished" ? "Tool result" : type), h("span.gist", said)];
+  return [
+    h("span.kind", message ? `${text(payload.role)} message` : type === "call.finished" ? "Tool result" : type),
+    h("span.gist", said),
+  ];
 }
 
 function details(step, centre, me) {
@@ -112,14 +167,26 @@ function details(step, centre, me) {
     ["Replaces", others([...record.supersedes, ...record.corrects])],
     ["Replaced by", others(record.replaced_by)],
   ]);
-  const rules = step.policy_version && [" ", h("code", step.rule_hits.join(", ")), " of ", h("code", step.policy_version)];
+  const rules = step.policy_version && [
+    " ",
+    h("code", step.rule_hits.join(", ")),
+    " of ",
+    h("code", step.policy_version),
+  ];
   const how = fields([
     ["Recorded", time(record.recorded_at)],
     ["By", record.actor],
     ["Verdict", step.verdict && [badge(step.verdict), rules]],
     ["Approved by", step.approved_by],
     ["Run", runLink(record.run_id, me)],
-    ["Scope", scope && [scope, " · ", link("memory", { scope, as_of: record.recorded_at, known_at: record.position }, "its memory at that moment")]],
+    [
+      "Scope",
+      scope && [
+        scope,
+        " · ",
+        link("memory", { scope, as_of: record.recorded_at, known_at: record.position }, "its memory at that moment"),
+      ],
+    ],
     ["Id", h("code", id)],
   ]);
   const title = [ZONES[zone], id !== centre && link("record", { id }, "Centre on this")];

@@ -21,11 +21,18 @@ export async function key(parameters) {
       entries.push(...items);
       entries.sort((a, b) => b.record.position - a.record.position);
       fill(drawing, entries.length > 0 && lanes(entries, parameters.as_of));
-      fill(body, entries.map((entry) => row(HEADERS, cells(entry))));
+      fill(
+        body,
+        entries.map((entry) => row(HEADERS, cells(entry))),
+      );
     };
     const asked = { scope, zone, key, known_at: parameters.known_at };
     const foot = await paged("memory/history", asked, add, empty("The system knew no record of this key then."));
-    return [moment(parameters), h("section.card.flush", drawing, foot), entries.length > 0 && h("section.card.flush", table(HEADERS, body))];
+    return [
+      moment(parameters),
+      h("section.card.flush", drawing, foot),
+      entries.length > 0 && h("section.card.flush", table(HEADERS, body)),
+    ];
   });
   await redraw();
   const about = [link("memory", { scope, zone }, "Memory"), " of ", scope];
@@ -42,18 +49,35 @@ function lanes(entries, asOf) {
       const title = `${when(from)} → ${to ? when(to) : "open"}`;
       return axis.bar(".span.stands", instantOf(from), instantOf(to), { class: current && "current", title });
     };
-    const stated = axis.bar(".span.stated", instantOf(record.valid_from), instantOf(record.valid_to), { title: "As it was stated" });
+    const stated = axis.bar(".span.stated", instantOf(record.valid_from), instantOf(record.valid_to), {
+      title: "As it was stated",
+    });
     return h(
       ".lane",
-      h(".label", h(".line", link("record", { id: record.id }, h("strong", brief(record.value, 60)))), h(".line.muted", h("span", "recorded ", time(record.recorded_at)))),
+      h(
+        ".label",
+        h(".line", link("record", { id: record.id }, h("strong", brief(record.value, 60)))),
+        h(".line.muted", h("span", "recorded ", time(record.recorded_at))),
+      ),
       h(".track", stated, intervals.map(piece)),
     );
   };
   const x = `${axis.at(marked)}%`;
-  const legend = [["current", asOf ? "Valid on the chosen day" : "Valid now"], ["stands", "Valid at another time"], ["stated", "Corrected or retracted"]];
+  const legend = [
+    ["current", asOf ? "Valid on the chosen day" : "Valid now"],
+    ["stands", "Valid at another time"],
+    ["stated", "Corrected or retracted"],
+  ];
   return [
-    h(".timeline", h(".lane.top", h(".label.muted", "Value"), axis.scale), h(".lanes", entries.map(lane), svg("svg.over", svg("line.marker", { x1: x, x2: x, y1: 0, y2: "100%" })))),
-    h("ul.legend", legend.map(([kind, name]) => h("li", h("i", { class: kind }), name))),
+    h(
+      ".timeline",
+      h(".lane.top", h(".label.muted", "Value"), axis.scale),
+      h(".lanes", entries.map(lane), svg("svg.over", svg("line.marker", { x1: x, x2: x, y1: 0, y2: "100%" }))),
+    ),
+    h(
+      "ul.legend",
+      legend.map(([kind, name]) => h("li", h("i", { class: kind }), name)),
+    ),
   ];
 }
 

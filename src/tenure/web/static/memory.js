@@ -3,7 +3,18 @@
 import { h } from "./dom.js";
 import { ZONES, text } from "./format.js";
 import {
-  brief, control, empty, heading, link, marks, muted, pagedTable, redrawing, scopePicker, tabs, validity,
+  brief,
+  control,
+  empty,
+  heading,
+  link,
+  marks,
+  muted,
+  pagedTable,
+  redrawing,
+  scopePicker,
+  tabs,
+  validity,
 } from "./parts.js";
 
 const TABS = { world_state: "Facts", decision: "Decisions", observation: "Observations", legacy: "Legacy" };
@@ -22,7 +33,11 @@ export function timeControls(parameters, change) {
       onchange: () => (input.type === "date" && input.value.startsWith("0")) || set(),
     });
     const reset = () => set(Object.assign(input, { value: "", type: "date" }));
-    const now = h("button.quiet", { type: "button", "aria-label": `${label} now`, hidden: !parameters[name], onclick: reset }, "Now");
+    const now = h(
+      "button.quiet",
+      { type: "button", "aria-label": `${label} now`, hidden: !parameters[name], onclick: reset },
+      "Now",
+    );
     function set() {
       now.hidden = !input.value;
       change({ [name]: input.value });
@@ -60,9 +75,22 @@ export async function memory(parameters) {
     if (!scope) return empty("There is no scope yet. The first session makes one.");
     const asked = { scope, zone, as_of, known_at };
     const list = search?.trim()
-      ? pagedTable("memory/search", { ...asked, query: search, neighbours: "false", limit: 50 }, HEADERS, (hit) => cells(hit.record), empty("Nothing in this zone matches."))
+      ? pagedTable(
+          "memory/search",
+          { ...asked, query: search, neighbours: "false", limit: 50 },
+          HEADERS,
+          (hit) => cells(hit.record),
+          empty("Nothing in this zone matches."),
+        )
       : pagedTable("memory", asked, HEADERS, cells, empty("Nothing in this zone is valid at that time."));
-    return [h(".spread", tabs("Zone", TABS, zone, (chosen) => redraw({ zone: chosen })), moment(parameters)), await list];
+    return [
+      h(
+        ".spread",
+        tabs("Zone", TABS, zone, (chosen) => redraw({ zone: chosen })),
+        moment(parameters),
+      ),
+      await list,
+    ];
   });
   let typing;
   const search = h("input", {
@@ -74,7 +102,12 @@ export async function memory(parameters) {
       typing = setTimeout(() => search.isConnected && redraw({ search: search.value }), 200);
     },
   });
-  const controls = h(".controls", await scopePicker(parameters, redraw), control("Search", search), timeControls(parameters, redraw));
+  const controls = h(
+    ".controls",
+    await scopePicker(parameters, redraw),
+    control("Search", search),
+    timeControls(parameters, redraw),
+  );
   await redraw();
   return [heading("Memory", "Open a key for its history, or a value for why it is there."), controls, place];
 }

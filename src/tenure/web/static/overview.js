@@ -18,7 +18,8 @@ export async function overview({ days = "30" }, me, signal) {
   const again = (path, parameters, show) =>
     setTimeout(() => signal.aborted || get(path, parameters).then(show, () => again(path, parameters, show)), 1000);
   function showState(now) {
-    const start = me.role === "admin" && !now.running && action("button", "Verify now", () => post("verification").then(showState));
+    const start =
+      me.role === "admin" && !now.running && action("button", "Verify now", () => post("verification").then(showState));
     fill(banner, verification(now, start));
     if (now.running) again("verification", {}, showState);
   }
@@ -39,19 +40,31 @@ export async function overview({ days = "30" }, me, signal) {
 
 function verification(state, start) {
   const checked = state.checked_at && [
-    count(state.size, "event"), " checked at ", time(state.checked_at), ". The last full check ended at ",
-    time(state.fully_checked_at), ".",
+    count(state.size, "event"),
+    " checked at ",
+    time(state.checked_at),
+    ". The last full check ended at ",
+    time(state.fully_checked_at),
+    ".",
   ];
   const [tone, mark, title] =
-    state.ok === false ? ["bad", "!", "The ledger does not verify"]
-    : state.ok ? ["good", "✓", "The ledger verifies"]
-    : ["plain", "?", state.running ? "Verifying the ledger" : "Not verified since this server started"];
-  const finding = ({ code, position, message }) => h("li", h("strong", code), position && ` at ${position}`, ": ", message);
+    state.ok === false
+      ? ["bad", "!", "The ledger does not verify"]
+      : state.ok
+        ? ["good", "✓", "The ledger verifies"]
+        : ["plain", "?", state.running ? "Verifying the ledger" : "Not verified since this server started"];
+  const finding = ({ code, position, message }) =>
+    h("li", h("strong", code), position && ` at ${position}`, ": ", message);
   return h(
     "section.card.verification",
     { class: tone },
     h("span.seal", { "aria-hidden": "true" }, mark),
-    h("div", h("h2", title), h("p.muted", {}, checked), state.findings.length > 0 && h("ul", state.findings.map(finding))),
+    h(
+      "div",
+      h("h2", title),
+      h("p.muted", {}, checked),
+      state.findings.length > 0 && h("ul", state.findings.map(finding)),
+    ),
     state.running && h("progress", { value: state.progress, "aria-label": "Verifying" }),
     start,
   );
@@ -59,7 +72,12 @@ function verification(state, start) {
 
 function tiles(status) {
   const tile = (name, total, target, tone) =>
-    h(target ? "a.card.tile" : ".card.tile", { href: target, class: total > 0 && tone }, muted(name), h("strong", number(total)));
+    h(
+      target ? "a.card.tile" : ".card.tile",
+      { href: target, class: total > 0 && tone },
+      muted(name),
+      h("strong", number(total)),
+    );
   return h(
     ".tiles",
     tile("Events", status.events),
@@ -75,14 +93,31 @@ function metrics(report) {
   const { total } = report;
   const chart = (title, note, series, options) => card([title, muted(note)], barChart(report, series, options));
   const latency = (title, name) =>
-    chart(title, null, [["95th percentile", "pale", (day) => day[name].p95], ["Median", "blue", (day) => day[name].p50]], { overlaid: true, unit: length });
-  const sum = (group, ...names) => (day) => names.reduce((all, name) => all + (day[group][name] ?? 0), 0);
+    chart(
+      title,
+      null,
+      [
+        ["95th percentile", "pale", (day) => day[name].p95],
+        ["Median", "blue", (day) => day[name].p50],
+      ],
+      { overlaid: true, unit: length },
+    );
+  const sum =
+    (group, ...names) =>
+    (day) =>
+      names.reduce((all, name) => all + (day[group][name] ?? 0), 0);
   const written = (zone) => (day) => day.writes_by_zone[zone]?.committed;
   const finding = ({ day, metric, value, bound, limit }) =>
-    h("li", `${day}: `, h("code", metric), ` was ${number(value)}, ${bound === "min" ? "under" : "over"} ${number(limit)}`);
+    h(
+      "li",
+      `${day}: `,
+      h("code", metric),
+      ` was ${number(value)}, ${bound === "min" ? "under" : "over"} ${number(limit)}`,
+    );
   const cost = total.cost != null && `cost ${number(total.cost)}${total.unpriced_calls ? ", some unpriced" : ""}`;
   return [
-    report.findings.length > 0 && h(".notice.warn", h("strong", "Past a threshold"), h("ul", report.findings.toReversed().map(finding))),
+    report.findings.length > 0 &&
+      h(".notice.warn", h("strong", "Past a threshold"), h("ul", report.findings.toReversed().map(finding))),
     h(
       ".charts",
       chart("Runs", total.dead_runs > 0 && `${number(total.dead_runs)} died`, [
@@ -102,26 +137,52 @@ function metrics(report) {
         ["Review", "amber", sum("verdicts", "review")],
         ["Deny", "red", sum("verdicts", "deny")],
       ]),
-      chart("Memory written", null, ["world_state", "decision", "observation"].map((zone) => [`${ZONES[zone]}s`, zone, written(zone)])),
-      latency("Tool latency", "tool_latency_ms"),
+      chart(
+        "Memory written",
+        null,
+        ["world_state", "decision", "observation"].map((zone) => [`${ZONES[zone]}s`, zone, written(zone)]),
+      ),
       latency("Model latency", "model_latency_ms"),
-      chart("Tokens", cost, [["Input", "blue", (day) => day.input_tokens], ["Output", "violet", (day) => day.output_tokens]]),
-      chart("Errors", null, Object.entries(LAYERS).map(([layer, colour]) => [layer[0].toUpperCase() + layer.slice(1), colour, sum("errors_by_layer", layer)])),
+      chart("Tokens", cost, [
+        ["Input", "blue", (day) => day.input_tokens],
+        ["Output", "violet", (day) => day.output_tokens],
+      ]),
+      latency("Tool latency", "tool_latency_ms"),
+      chart(
+        "Errors",
+        null,
+        Object.entries(LAYERS).map(([layer, colour]) => [
+          layer[0].toUpperCase() + layer.slice(1),
+          colour,
+          sum("errors_by_layer", layer),
+        ]),
+      ),
       card("Why writes and calls were refused", ranking(total.refusal_reasons)),
     ),
     breakdown(["Tool", "Calls", "Succeeded", "Median", "95th percentile"], total.tools, (tool) => [
-      number(tool.tool_calls), percent(tool.tool_success_rate), length(tool.tool_latency_ms.p50), length(tool.tool_latency_ms.p95),
+      number(tool.tool_calls),
+      percent(tool.tool_success_rate),
+      length(tool.tool_latency_ms.p50),
+      length(tool.tool_latency_ms.p95),
     ]),
     breakdown(["Model", "Calls", "Input tokens", "Output tokens", "Cost"], total.models, (model) => [
-      number(model.model_calls), compact(model.input_tokens), compact(model.output_tokens), number(model.cost),
+      number(model.model_calls),
+      compact(model.input_tokens),
+      compact(model.output_tokens),
+      number(model.cost),
     ]),
   ];
 }
 
 function ranking(counts) {
-  const top = Object.entries(counts).sort(([, a], [, b]) => b - a).slice(0, 6);
-  const line = ([name, total]) =>
-    [h("code", name), h("i.amber", { style: { width: `${(100 * total) / top[0][1]}%` } }), h("span", number(total))];
+  const top = Object.entries(counts)
+    .sort(([, a], [, b]) => b - a)
+    .slice(0, 6);
+  const line = ([name, total]) => [
+    h("code", name),
+    h("i.amber", { style: { width: `${(100 * total) / top[0][1]}%` } }),
+    h("span", number(total)),
+  ];
   return top.length ? h(".ranking", top.map(line)) : h(".chart.none.muted", "None in these days");
 }
 

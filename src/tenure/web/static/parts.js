@@ -6,7 +6,18 @@ import { clipped, count, shortId, text, when, words } from "./format.js";
 
 const TONES = {
   good: ["ok", "allow", "verified", "live", "committed", "approved", "adopted", "upgraded", "active"],
-  warn: ["held", "review", "stale", "unknown", "timeout", "contested", "proposed", "expired", "superseded", "corrected"],
+  warn: [
+    "held",
+    "review",
+    "stale",
+    "unknown",
+    "timeout",
+    "contested",
+    "proposed",
+    "expired",
+    "superseded",
+    "corrected",
+  ],
   bad: ["dead", "deny", "blocked", "error", "abandoned", "recovered", "retracted", "rejected", "exception"],
   info: ["quoted", "running", "recover", "shadow"],
 };
@@ -52,26 +63,52 @@ export const gist = (record, most) =>
 export const marks = (record, stands = false) => [
   record.zone === "decision" ? badge("plain", `${record.risk ?? "unknown"} risk`) : badge(record.trust),
   record.stale && badge("stale"),
-  record.status !== "standing" && badge(record.status, stands && record.status === "corrected" ? "partly corrected" : record.status),
+  record.status !== "standing" &&
+    badge(record.status, stands && record.status === "corrected" ? "partly corrected" : record.status),
 ];
 
 export function fields(pairs) {
   const given = pairs.filter(([, content]) => content != null && content !== false && content.length !== 0);
-  return h("dl.fields", given.map(([name, content]) => [h("dt", {}, name), h("dd", {}, content)]));
+  return h(
+    "dl.fields",
+    given.map(([name, content]) => [h("dt", {}, name), h("dd", {}, content)]),
+  );
 }
 
 export const fieldsOf = (object, without = []) =>
-  fields(Object.entries(object ?? {}).flatMap(([name, field]) =>
-    without.includes(name) || field == null ? [] : [[words(name), value(field)]]));
+  fields(
+    Object.entries(object ?? {}).flatMap(([name, field]) =>
+      without.includes(name) || field == null ? [] : [[words(name), value(field)]],
+    ),
+  );
 
 export const row = (headers, cells) =>
-  h("tr", cells.map((cell, index) => h("td", { "data-label": headers[index] }, h("div", {}, cell))));
+  h(
+    "tr",
+    cells.map((cell, index) => h("td", { "data-label": headers[index] }, h("div", {}, cell))),
+  );
 
-export const table = (headers, body) => h("table", h("thead", h("tr", headers.map((name) => h("th", name)))), body);
+export const table = (headers, body) =>
+  h(
+    "table",
+    h(
+      "thead",
+      h(
+        "tr",
+        headers.map((name) => h("th", name)),
+      ),
+    ),
+    body,
+  );
 
 export const tabs = (label, choices, chosen, choose) =>
-  h(".tabs", { role: "group", "aria-label": label }, Object.entries(choices).map(([key, name]) =>
-    h("button", { type: "button", "aria-pressed": String(key === chosen), onclick: () => choose(key) }, name)));
+  h(
+    ".tabs",
+    { role: "group", "aria-label": label },
+    Object.entries(choices).map(([key, name]) =>
+      h("button", { type: "button", "aria-pressed": String(key === chosen), onclick: () => choose(key) }, name),
+    ),
+  );
 
 export const control = (label, input, ...more) => h(".control", h("label", h("span", label), input), more);
 
@@ -109,7 +146,11 @@ export async function paged(path, parameters, add, nothing) {
 
 export async function pagedTable(path, parameters, headers, cellsOf, nothing) {
   const body = h("tbody");
-  const add = (items) => append(body, items.map((item) => row(headers, cellsOf(item))));
+  const add = (items) =>
+    append(
+      body,
+      items.map((item) => row(headers, cellsOf(item))),
+    );
   const foot = await paged(path, parameters, add, nothing);
   return h("section.card.flush", table(headers, body), foot);
 }
@@ -133,7 +174,10 @@ export async function scopePicker(parameters, choose) {
   const options = h("datalist", { id: "scopes" });
   async function suggest(prefix) {
     const { items } = await get("scopes", { prefix });
-    fill(options, items.map(({ scope }) => h("option", { value: scope })));
+    fill(
+      options,
+      items.map(({ scope }) => h("option", { value: scope })),
+    );
     return items;
   }
   const first = (await suggest(""))[0]?.scope;

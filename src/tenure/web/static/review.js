@@ -4,37 +4,83 @@ import { get, post } from "./api.js";
 import { append, fill, h } from "./dom.js";
 import { ZONES, count, text } from "./format.js";
 import {
-  action, badge, citedEvent, control, empty, fields, fieldsOf, gist, heading, link, marks, muted, paged, time, value,
+  action,
+  badge,
+  citedEvent,
+  control,
+  empty,
+  fields,
+  fieldsOf,
+  gist,
+  heading,
+  link,
+  marks,
+  muted,
+  paged,
+  time,
+  value,
 } from "./parts.js";
 
 // What a card shows in its own way. Every other field of the entry is listed, so that nothing is approved unseen.
-const SHOWN_APART = ["schema_version", "zone", "key", "value", "decision", "because", "based_on", "supersedes", "retracts", "provenance"];
+const SHOWN_APART = [
+  "schema_version",
+  "zone",
+  "key",
+  "value",
+  "decision",
+  "because",
+  "based_on",
+  "supersedes",
+  "retracts",
+  "provenance",
+];
 
 export async function review({ id, scope }, me) {
   const list = h(".stack");
   const cards = new Map();
   // Approving one value ends its rivals.
-  const refresh = async (name) => cards.has(name) && fill(cards.get(name), proposal(await get(`proposals/${name}`), me, refresh));
+  const refresh = async (name) =>
+    cards.has(name) && fill(cards.get(name), proposal(await get(`proposals/${name}`), me, refresh));
   const add = (items) => {
     for (const each of items) cards.set(each.id, h("article.card.proposal", proposal(each, me, refresh)));
-    append(list, items.map((each) => cards.get(each.id)));
+    append(
+      list,
+      items.map((each) => cards.get(each.id)),
+    );
   };
   const nothing = h(".card", empty("Nothing waits for review."));
-  const foot = id ? void add([await get(`proposals/${encodeURIComponent(id)}`)]) : await paged("proposals", { scope, limit: 20 }, add, nothing);
-  const about = id || scope ? link("review", {}, "The whole queue") : "What the policy holds until a person decides, oldest first.";
+  const foot = id
+    ? void add([await get(`proposals/${encodeURIComponent(id)}`)])
+    : await paged("proposals", { scope, limit: 20 }, add, nothing);
+  const about =
+    id || scope ? link("review", {}, "The whole queue") : "What the policy holds until a person decides, oldest first.";
   return [heading("Review", about), list, foot];
 }
 
 function proposal(it, me, refresh, record) {
   const kind = { call: "Tool call", retract: "Retraction" }[it.action] ?? ZONES[it.zone] ?? "Write";
-  const cited = (each) => h("blockquote", h("div", link("record", { id: each.id }, gist(each))), h("footer.muted", ZONES[each.zone], " ", marks(each)));
+  const cited = (each) =>
+    h(
+      "blockquote",
+      h("div", link("record", { id: each.id }, gist(each))),
+      h("footer.muted", ZONES[each.zone], " ", marks(each)),
+    );
   const evidence = [...it.events.map(citedEvent), ...it.records.map(cited)];
   const unseen = new Set([...(it.entry.because ?? []), ...(it.entry.based_on ?? [])]).size - evidence.length;
-  const rivals = it.rivals.map((rival, index) => [index > 0 && ", ", link("review", { id: rival }, `rival ${index + 1}`)]);
+  const rivals = it.rivals.map((rival, index) => [
+    index > 0 && ", ",
+    link("review", { id: rival }, `rival ${index + 1}`),
+  ]);
   return [
     h(
       "header.spread",
-      h("h2", muted(kind), it.key != null && h("code", text(it.key)), it.trust && badge(it.trust), it.status === "held" && rivals.length > 0 && badge("contested")),
+      h(
+        "h2",
+        muted(kind),
+        it.key != null && h("code", text(it.key)),
+        it.trust && badge(it.trust),
+        it.status === "held" && rivals.length > 0 && badge("contested"),
+      ),
       muted(it.actor, " in ", link("review", { scope: it.scope }, it.scope), " · ", time(it.proposed_at)),
     ),
     h(
@@ -43,26 +89,42 @@ function proposal(it, me, refresh, record) {
         "div",
         h("h3", "Proposed"),
         it.action !== "retract" && h(".proposed", value(it.value)),
-        fields([["Provenance", it.entry.provenance && fieldsOf(it.entry.provenance)], ["Contested by", it.status === "held" && rivals]]),
+        fields([
+          ["Provenance", it.entry.provenance && fieldsOf(it.entry.provenance)],
+          ["Contested by", it.status === "held" && rivals],
+        ]),
         fieldsOf(it.entry, SHOWN_APART),
-        it.replaces.length > 0 && [h("h3", it.action === "retract" ? "Would withdraw" : "Would replace"), it.replaces.map(cited)],
+        it.replaces.length > 0 && [
+          h("h3", it.action === "retract" ? "Would withdraw" : "Would replace"),
+          it.replaces.map(cited),
+        ],
       ),
       h(
         "div",
         h("h3", "Evidence"),
         evidence,
-        unseen > 0 ? h("p.muted", `It cites ${count(unseen, "thing")} that can't be shown to you.`) : !evidence.length && h("p.muted", "It cites nothing."),
+        unseen > 0
+          ? h("p.muted", `It cites ${count(unseen, "thing")} that can't be shown to you.`)
+          : !evidence.length && h("p.muted", "It cites nothing."),
         h("h3", it.status === "blocked" ? "Refused by" : "Held by"),
         h("p", h("code", it.rule_hits.join(", ")), " ", it.reason),
       ),
     ),
-    it.status === "held" ? decision(it, me, refresh) : h("footer.verdict", { role: "status" }, badge(it.status), record && link("record", { id: record.id }, "See the record")),
+    it.status === "held"
+      ? decision(it, me, refresh)
+      : h(
+          "footer.verdict",
+          { role: "status" },
+          badge(it.status),
+          record && link("record", { id: record.id }, "See the record"),
+        ),
   ];
 }
 
 function decision(it, me, refresh) {
   const footer = h("footer.verdict");
-  if (!["review", "admin"].includes(me.role)) return append(footer, muted("Deciding takes a token with the role review."));
+  if (!["review", "admin"].includes(me.role))
+    return append(footer, muted("Deciding takes a token with the role review."));
   async function decide(verb, body) {
     const answer = await post(`proposals/${it.id}/${verb}`, body);
     fill(footer.parentElement, proposal(answer.proposal, me, refresh, answer.record));
@@ -84,7 +146,11 @@ function decision(it, me, refresh) {
     input.value = plain ? it.value : JSON.stringify(it.value, null, 2);
     const field = it.action === "decide" ? "decision" : "value";
     const send = async () => decide("approve", { edit: { [field]: plain ? input.value : JSON.parse(input.value) } });
-    ask(plain ? "The value, on your own word" : "The value as JSON, on your own word", input, action("button.primary", "Approve as edited", send));
+    ask(
+      plain ? "The value, on your own word" : "The value as JSON, on your own word",
+      input,
+      action("button.primary", "Approve as edited", send),
+    );
   }
   function offer() {
     fill(

@@ -7,8 +7,15 @@ import { badge, card, fields, heading, muted, paged, time, value } from "./parts
 
 // Comments recede and rules' names stand out. Each piece is still a text node.
 const cedar = (source) =>
-  h("pre.cedar", { tabindex: 0 }, source.split(/("(?:[^"\\]|\\.)*"|\/\/.*|\b(?:permit|forbid)\b)/).map((piece, index) =>
-    index % 2 ? h(piece[0] === '"' ? "span.string" : piece[0] === "/" ? "span.muted" : "strong", piece) : piece));
+  h(
+    "pre.cedar",
+    { tabindex: 0 },
+    source
+      .split(/("(?:[^"\\]|\\.)*"|\/\/.*|\b(?:permit|forbid)\b)/)
+      .map((piece, index) =>
+        index % 2 ? h(piece[0] === '"' ? "span.string" : piece[0] === "/" ? "span.muted" : "strong", piece) : piece,
+      ),
+  );
 
 export async function rules() {
   const [now, policyChanges, generationChanges] = await Promise.all([
@@ -24,14 +31,23 @@ export async function rules() {
     );
   const several = now.policies.filter((each) => !each.shadow).length > 1;
   return [
-    heading("Rules", ["What the gate judges by, after the constitution.", several && ` Policies combine by ${now.combination}.`]),
+    heading("Rules", [
+      "What the gate judges by, after the constitution.",
+      several && ` Policies combine by ${now.combination}.`,
+    ]),
     h(
       ".halves",
       h(".stack", now.policies.map(policy)),
       h(
         ".stack",
         card("Policy history", policyChanges),
-        card([`Generation ${now.generation.number}`, h("code.muted", { title: now.generation.digest }, now.generation.digest.slice(0, 12))], definition(now.generation)),
+        card(
+          [
+            `Generation ${now.generation.number}`,
+            h("code.muted", { title: now.generation.digest }, now.generation.digest.slice(0, 12)),
+          ],
+          definition(now.generation),
+        ),
         card("Generation history", generationChanges),
       ),
     ),
@@ -44,7 +60,13 @@ async function changes(path, describe) {
     const [what, more] = event.erased ? [muted("Erased")] : describe(event.payload, event.event_type);
     const verb = event.event_type.split(".")[1];
     const reason = event.payload?.reason;
-    return h("li", h("div", what, " ", badge(verb)), h(".muted", time(event.ts), " · ", event.actor), reason != null && h("p", value(reason)), more);
+    return h(
+      "li",
+      h("div", what, " ", badge(verb)),
+      h(".muted", time(event.ts), " · ", event.actor),
+      reason != null && h("p", value(reason)),
+      more,
+    );
   };
   return [list, await paged(path, { limit: 20 }, (events) => append(list, events.map(item)))];
 }
@@ -55,7 +77,10 @@ function policyChange({ name, version, rule, shadow, text: source }) {
 }
 
 function generationChange({ generation, cause, definition: defined }) {
-  const what = [h("strong", generation ? `Generation ${text(generation)}` : "A proposal"), cause && ` for ${words(cause)}`];
+  const what = [
+    h("strong", generation ? `Generation ${text(generation)}` : "A proposal"),
+    cause && ` for ${words(cause)}`,
+  ];
   return [what, defined && h("details", h("summary", "Definition"), definition(defined))];
 }
 

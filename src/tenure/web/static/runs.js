@@ -23,7 +23,10 @@ export async function runs({ app, unclosed, cursor }, me) {
   const go = (changes) => (location.hash = href("runs", { app, unclosed, ...changes }));
   const filters = h(
     ".controls",
-    control("App", h("input", { value: app, placeholder: "Any", onchange: (event) => go({ app: event.target.value }) })),
+    control(
+      "App",
+      h("input", { value: app, placeholder: "Any", onchange: (event) => go({ app: event.target.value }) }),
+    ),
     tabs("Which runs", { "": "All", true: "Unclosed" }, unclosed ?? "", (chosen) => go({ unclosed: chosen })),
   );
   const older = next && h("a.button", { href: href("runs", { app, unclosed, cursor: next }) }, "Older");
@@ -31,7 +34,11 @@ export async function runs({ app, unclosed, cursor }, me) {
   return [
     heading("Runs", "Each life of each app, newest first. A dashed line joins a death to the run that took over."),
     filters,
-    h("section.card.flush", items.length ? timeline(items, me) : empty("No run matches."), h(".more", {}, newest, older)),
+    h(
+      "section.card.flush",
+      items.length ? timeline(items, me) : empty("No run matches."),
+      h(".more", {}, newest, older),
+    ),
   ];
 }
 
@@ -43,20 +50,35 @@ function timeline(runs, me) {
     if (run.state !== "recovered" || heir === undefined) return [];
     const [from, to] = [`${axis.at(endOf(run))}%`, `${axis.at(Date.parse(run.ended_at))}%`];
     const [low, high] = [(index + 0.5) * ROW, (heir + 0.5) * ROW];
-    return svg("g.join", svg("line", { x1: from, x2: to, y1: low, y2: low }), svg("line", { x1: to, x2: to, y1: low, y2: high }));
+    return svg(
+      "g.join",
+      svg("line", { x1: from, x2: to, y1: low, y2: low }),
+      svg("line", { x1: to, x2: to, y1: low, y2: high }),
+    );
   });
   const lane = (run) =>
     h(
       ".lane",
-      h(".label", h(".line", link("run", { id: run.run_id }, h("strong", run.app)), outcome(run)), h(".line.muted", note(run, me))),
-      h(".track", axis.bar("a.span", startOf(run), endOf(run), {
-        class: run.state,
-        href: href("run", { id: run.run_id }),
-        tabindex: -1,
-        title: `${shortId(run.run_id)}\n${when(run.started_at)}, for ${length(endOf(run) - startOf(run))}`,
-      })),
+      h(
+        ".label",
+        h(".line", link("run", { id: run.run_id }, h("strong", run.app)), outcome(run)),
+        h(".line.muted", note(run, me)),
+      ),
+      h(
+        ".track",
+        axis.bar("a.span", startOf(run), endOf(run), {
+          class: run.state,
+          href: href("run", { id: run.run_id }),
+          tabindex: -1,
+          title: `${shortId(run.run_id)}\n${when(run.started_at)}, for ${length(endOf(run) - startOf(run))}`,
+        }),
+      ),
     );
-  return h(".timeline", h(".lane.top", h(".label.muted", "App"), axis.scale), h(".lanes", svg("svg.over", joins), runs.map(lane)));
+  return h(
+    ".timeline",
+    h(".lane.top", h(".label.muted", "App"), axis.scale),
+    h(".lanes", svg("svg.over", joins), runs.map(lane)),
+  );
 }
 
 function note(run, me) {
@@ -78,11 +100,16 @@ export async function run({ id = "" }, me) {
     ["Last seen", time(it.last_seen_at)],
     ["Known dead by", it.death && words(it.death)],
     ["Exit reason", it.exit_reason],
-    [it.state === "abandoned" ? "Abandoned in" : "Recovered by", it.ended_by_run_id && [runLink(it.ended_by_run_id, me), " at ", time(it.ended_at)]],
+    [
+      it.state === "abandoned" ? "Abandoned in" : "Recovered by",
+      it.ended_by_run_id && [runLink(it.ended_by_run_id, me), " at ", time(it.ended_at)],
+    ],
     ["Process", it.process_id && h("code", it.process_id)],
     ["In the ledger", `positions ${it.position} to ${it.last_position}`],
   ]);
-  const advice = it.state === "dead" && h("p.notice.warn", "The app's next boot takes this run over. To give it up: ", h("code", `tenure abandon ${id}`));
+  const advice =
+    it.state === "dead" &&
+    h("p.notice.warn", "The app's next boot takes this run over. To give it up: ", h("code", `tenure abandon ${id}`));
   return [
     heading(["A run of ", it.app], [link("runs", {}, "Runs"), muted(" / "), h("code", id)]),
     advice,

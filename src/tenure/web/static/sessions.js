@@ -4,7 +4,19 @@ import { get, href } from "./api.js";
 import { append, fill, h } from "./dom.js";
 import { ZONES, length, number, text } from "./format.js";
 import {
-  badge, empty, fields, heading, link, muted, paged, pagedTable, redrawing, runLink, scopePicker, time, value,
+  badge,
+  empty,
+  fields,
+  heading,
+  link,
+  muted,
+  paged,
+  pagedTable,
+  redrawing,
+  runLink,
+  scopePicker,
+  time,
+  value,
 } from "./parts.js";
 
 const PAGE = 100;
@@ -36,10 +48,21 @@ export async function session({ scope, id, at }, me) {
   }
   const cursor = at && (at === "end" ? await cursorBefore(null, PAGE) : await cursorBefore(at, 12));
   const transcript = new Transcript(me, Number(at));
-  const foot = await paged("events", { ...where, cursor }, (events) => transcript.add(events), empty("There is no such session, or it was erased."));
+  const foot = await paged(
+    "events",
+    { ...where, cursor },
+    (events) => transcript.add(events),
+    empty("There is no such session, or it was erased."),
+  );
+  if (at === "end") transcript.list.lastChild?.setAttribute("data-focus", "");
   const jump = (label, to) => h("a.button", { href: href("session", { scope, id, at: to }) }, label);
   return [
-    heading(id, [link("sessions", { scope }, "Sessions"), " of ", scope], cursor && jump("To the start"), foot.querySelector("button") && jump("To the end", "end")),
+    heading(
+      id,
+      [link("sessions", { scope }, "Sessions"), " of ", scope],
+      cursor && jump("To the start"),
+      foot.querySelector("button") && jump("To the end", "end"),
+    ),
     h("section.card.transcript", cursor && h(".more", jump("Earlier", cursor + 1)), transcript.list, foot),
   ];
 }
@@ -62,26 +85,44 @@ class Transcript {
     // Only the server knows whether a call with no outcome still runs.
     const unfinished = [...this.#unfinished];
     this.#unfinished.clear();
-    await Promise.all(unfinished.map(async ([id, step]) => fill(step.status, badge((await get(`calls/${id}`)).status))));
+    await Promise.all(
+      unfinished.map(async ([id, step]) => fill(step.status, badge((await get(`calls/${id}`)).status))),
+    );
   }
 
   #item(event) {
     const { event_type: type, payload } = event;
     if (type.startsWith("session.state_") && payload?.key?.startsWith("tenure.http/")) return null;
-    const item = h("li", h("time.muted", { datetime: event.ts, title: `${event.ts}\nposition ${event.position}` }, event.ts.slice(11, 19)));
+    const item = h(
+      "li",
+      h("time.muted", { datetime: event.ts, title: `${event.ts}\nposition ${event.position}` }, event.ts.slice(11, 19)),
+    );
     this.list.append(item);
     if (event.erased) return append(item, h(".note", `${type} (erased)`));
     if (payload?.$tenure) return append(item, unexplained(event));
     if (type === "session.message") return append(item, message(payload));
     if (type === "call.requested") {
-      const step = this.#step(item, "call", "Tool call", h("code", text(payload.tool)), fields([["Arguments", value(payload.arguments)]]));
+      const step = this.#step(
+        item,
+        "call",
+        "Tool call",
+        h("code", text(payload.tool)),
+        fields([["Arguments", value(payload.arguments)]]),
+      );
       this.#steps.set(payload.call_id, step).set(event.position + 1, step);
       this.#unfinished.set(payload.call_id, step);
       step.callId = payload.call_id;
     } else if (type === "memory.write_proposed") {
-      const kind = payload.retracts ? "Retraction" : Object.hasOwn(ZONES, text(payload.zone)) ? ZONES[payload.zone] : "Write";
+      const kind = payload.retracts
+        ? "Retraction"
+        : Object.hasOwn(ZONES, text(payload.zone))
+          ? ZONES[payload.zone]
+          : "Write";
       const said = payload.retracts ? payload.reason : (payload.decision ?? payload.value);
-      this.#steps.set(payload.proposal_id, this.#step(item, "write", kind, payload.key && h("code", text(payload.key)), h("p", value(said))));
+      this.#steps.set(
+        payload.proposal_id,
+        this.#step(item, "write", kind, payload.key && h("code", text(payload.key)), h("p", value(said))),
+      );
     } else {
       append(item, note(event, this.me));
     }
@@ -95,18 +136,27 @@ class Transcript {
   }
 
   #joined({ event_type: type, payload, position, actor, erased }) {
-    if (erased || !/^(call\.(?!requested|replayed)|memory\.write_(?!proposed)|policy\.check|review\.)/.test(type)) return null;
+    if (erased || !/^(call\.(?!requested|replayed)|memory\.write_(?!proposed)|policy\.check|review\.)/.test(type))
+      return null;
     const step = [payload.call_id, position, payload.proposal_id].map((name) => this.#steps.get(name)).find(Boolean);
     if (!step) return null;
     const more = (...pairs) => append(step.more, fields(pairs));
     if (type === "policy.check") {
       if (payload.proposal_id && payload.verdict === "review") this.#steps.set(payload.proposal_id, step);
       const rules = h("code", (payload.rule_hits ?? []).join(", "));
-      if (payload.verdict !== "allow") more([payload.verdict === "deny" ? "Denied by" : "Held by", [rules, " ", payload.reason]]);
+      if (payload.verdict !== "allow")
+        more([payload.verdict === "deny" ? "Denied by" : "Held by", [rules, " ", payload.reason]]);
     } else if (type === "call.finished" || type === "call.resolved") {
       this.#unfinished.delete(step.callId);
-      fill(step.status, payload.microseconds != null && muted(length(payload.microseconds / 1000)), badge(payload.status));
-      more(["Result", payload.content != null && value(payload.content)], ["Error", payload.error && value(payload.error)]);
+      fill(
+        step.status,
+        payload.microseconds != null && muted(length(payload.microseconds / 1000)),
+        badge(payload.status),
+      );
+      more(
+        ["Result", payload.content != null && value(payload.content)],
+        ["Error", payload.error && value(payload.error)],
+      );
       if (type === "call.resolved") more(["Resolved by", actor]);
     } else if (type === "call.retried") {
       more([`Attempt ${text(payload.attempt)}`, value(payload.error ?? payload.status)]);
@@ -127,7 +177,13 @@ class Transcript {
 
 function message({ role, content, details }) {
   const more = details != null && h("details", h("summary", "Details"), value(details));
-  return h(".message", { class: role === "user" && "user" }, h("header.muted", text(role)), content != null && value(content), more);
+  return h(
+    ".message",
+    { class: role === "user" && "user" },
+    h("header.muted", text(role)),
+    content != null && value(content),
+    more,
+  );
 }
 
 function note(event, me) {
@@ -137,9 +193,14 @@ function note(event, me) {
     "session.resumed": () => ["Resumed by ", event.actor, " in ", runLink(event.run_id, me), ", ", time(event.ts)],
     "session.ended": () => "Closed",
     "session.span_started": () => ["Began ", h("code", text(payload.name))],
-    "session.span_ended": () => ["Ended ", h("code", text(payload.name)), payload.error && [" ", badge("error", payload.error)]],
+    "session.span_ended": () => [
+      "Ended ",
+      h("code", text(payload.name)),
+      payload.error && [" ", badge("error", payload.error)],
+    ],
     "session.model_called": () => [
-      h("code", text(payload.model)), ` read ${number(payload.input_tokens ?? 0)} tokens and wrote ${number(payload.output_tokens ?? 0)}`,
+      h("code", text(payload.model)),
+      ` read ${number(payload.input_tokens ?? 0)} tokens and wrote ${number(payload.output_tokens ?? 0)}`,
       payload.error && [" ", badge("error", text(payload.error))],
     ],
   };
