@@ -18,6 +18,7 @@ from tenure.ledger import types, values
 from tenure.ledger.envelope import Envelope
 from tenure.memory.proposal import Proposal
 from tenure.projections.proposals import HELD
+from tenure.projections.sessions import scope_ref
 from tenure.reading.records import Record, records_of
 
 CALL = "call"
@@ -118,7 +119,7 @@ def held_for_key(view: View, scope: int | None, key: str | None) -> list[Filed]:
 
 def waiting(view: View, scope: str | None, contested: bool, after: int, limit: int) -> list[ProposalInfo]:
     """The first `limit` held proposals past a position."""
-    where, names = ("", ()) if scope is None else (" AND scope = (SELECT ref FROM scopes WHERE name = ?)", (scope,))
+    where, names = ("", ()) if scope is None else (" AND scope = ?", (scope_ref(view.reader, scope),))
     page = f"SELECT id FROM proposals WHERE status = 'held'{where} AND position > ? ORDER BY position LIMIT ?"
     found: list[ProposalInfo] = []
     while len(found) < limit and (more := filed_where(view, f"id IN ({page})", (*names, after, limit - len(found)))):

@@ -152,29 +152,21 @@ def _rows(reader: Reader, stretch: Stretch, place: _Place, size: int, sieve: Sie
         start = (key, until, serial) if key and key >= (stretch.first or "") else (stretch.first, -_TOP, 0)
         where, values = "(key, stands_until, serial) > (?, ?, ?) AND key <= ?", [*start, stretch.last]
         order = "key, stands_until, serial"
-        parts = [(where, values)]
     else:
         _, until, serial = place.row or (None, times.FOREVER, newest + 1)
         where, values = ("key IS NULL", []) if stretch.first is None else ("key = ?", [stretch.first])
         order = "key DESC, stands_until DESC, serial DESC"
-        # Most keyless records never end, so among those that end together the serial is a range of the index too.
-        parts = [
-            (f"{where} AND stands_until = ? AND serial < ? AND serial >= ?", [*values, until, serial, sieve.oldest]),
-            (f"{where} AND stands_until < ? AND stands_until > ?", [*values, until, sieve.standing_after]),
-        ]
-    rows: list[Row] = []
-    for where, values in parts:  # `+ 0` keeps the planner from walking the table by serial
-        if len(rows) < size and sieve.oldest <= newest:
-            rows += reader.query(
-                "SELECT key, stands_until, serial, CASE WHEN valid_from <= ? AND stands_until > ? THEN document END"
-                f" FROM records WHERE scope = ? AND zone = ? AND {where} AND serial + 0 BETWEEN ? AND ?"
-                f" ORDER BY {order} LIMIT ?",
-                (
-                    *(sieve.begun_by, sieve.standing_after, stretch.scope, stretch.zone, *values),
-                    *(sieve.oldest, newest, size - len(rows)),
-                ),
-            )
-    return rows
+        where += " AND (stands_until, serial) < (?, ?) AND stands_until > ?"
+        values += [until, serial, sieve.standing_after]
+    if sieve.oldest > newest:
+        return []
+    # The CASE hides the serials from the planners, which would walk the table by them, or expect few rows and sort.
+    return reader.query(
+        "SELECT key, stands_until, serial, CASE WHEN valid_from <= ? AND stands_until > ? THEN document END"
+        f" FROM records WHERE scope = ? AND zone = ? AND {where}"
+        f" AND CASE WHEN serial BETWEEN ? AND ? THEN 1 ELSE 0 END <> 0 ORDER BY {order} LIMIT ?",
+        (sieve.begun_by, sieve.standing_after, stretch.scope, stretch.zone, *values, sieve.oldest, newest, size),
+    )
 
 
 def _cursor_at(place: _Place) -> str:

@@ -13,6 +13,7 @@ from tenure.errors import NotFound
 from tenure.journal.paging import ALL, bound
 from tenure.journal.view import View
 from tenure.projections import runs
+from tenure.projections.sessions import scope_ref
 from tenure.runs.deaths import RunRow, death_of, last_signs, run_rows
 from tenure.runs.relocation import relocation_of
 from tenure.storage.interface import Database, Reader
@@ -115,8 +116,8 @@ def list_scopes(reader: Reader, prefix: str, after: Scope | None, limit: int | N
 
 
 def page_of_sessions(reader: Reader, scope: Scope, before: int | None, last: int | None) -> list[SessionInfo]:
-    where = "s.scope = (SELECT ref FROM scopes WHERE name = ?) AND s.ref < ?"
-    return list_sessions(reader, where, (scope_text(scope), bound(before, "before")), bound(last, "last"))
+    ref = scope_ref(reader, scope_text(scope))  # looked up first, so that the planner knows how busy this scope is
+    return list_sessions(reader, "s.scope = ? AND s.ref < ?", (ref, bound(before, "before")), bound(last, "last"))
 
 
 def _info(reader: Reader, database: Database, run: RunRow, copied: bool) -> RunInfo:

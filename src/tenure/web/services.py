@@ -6,6 +6,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -35,7 +36,8 @@ class Services:
         self.keyring = Keyring(run)
         self.handles = Handles()
         self.verifier = Verifier(run, self.pace)
-        self.metrics = Metrics(run.system, prices=prices, thresholds=thresholds)
+        self._new_metrics = partial(Metrics, prices=prices, thresholds=thresholds)
+        self._counted, self.metrics = run.system, self._new_metrics(run.system)
         self.border = Border(run, offers)
         self._threads: list[threading.Thread] = []
 
@@ -68,6 +70,8 @@ class Services:
         self.border.close()
 
     def _count(self) -> None:
+        if (system := self.system) is not self._counted:  # an attached run opens the store anew after a failed boot
+            self._counted, self.metrics = system, self._new_metrics(system)
         while not self.metrics.refresh(_COUNTED_AT_A_TIME):
             self.pace.give_way()
 
