@@ -10,7 +10,7 @@ import pytest
 import tenure
 from tenure.basics.files import content_lines
 from tenure.basics.names import brief, scope_text
-from tenure.federation import cards
+from tenure.federation import Peers, bundles, cards
 from tenure.gateway import read_config
 from tenure.ledger import values
 from tenure.personas.files import PURPOSE, read_persona_file
@@ -151,3 +151,19 @@ def test_a_number_too_long_to_print_is_refused(place):
 def test_a_scope_of_too_many_parts_is_refused_before_they_are_all_read():
     with pytest.raises(tenure.Invalid, match="longer than"):
         scope_text(("a",) * 3000 + (None,))
+
+
+def test_a_duration_too_negative_for_a_float_is_invalid(s):
+    with pytest.raises(tenure.Invalid, match="must be a positive"):
+        s.observe("Seen", ttl=-(10**400))
+
+
+def test_a_bundle_past_its_limits_is_refused_before_its_records_are_loaded(run, s, monkeypatch):
+    record = s.observe("a" * 2000)
+    with pytest.raises(tenure.Invalid, match="1 to 1000 records"):
+        Peers(run).share([*[record] * 1001, object()])
+    monkeypatch.setattr(bundles, "LARGEST", 2000)
+    events = len(run.system.events())
+    with pytest.raises(tenure.Invalid, match="up to 2000 bytes"):
+        Peers(run).share(record)
+    assert len(run.system.events()) == events  # the policy, which needs the records, was not asked

@@ -135,3 +135,10 @@ def test_bad_input_is_refused_and_nothing_is_half_written(items):
     with pytest.raises(InvalidNamespaceError):
         items.batch([GetOp(("a.b",), "k")])
     assert items.search(()) == []
+
+
+@only_sqlite
+def test_a_long_key_is_refused_with_the_limit_that_holds_for_it(run):
+    TenureStore(run).put(("users",), "a" * 1008, {})
+    with pytest.raises(tenure.Invalid, match="longer than 1008 bytes"):
+        TenureStore(run).put(("users",), "a" * 1009, {})

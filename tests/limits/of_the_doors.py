@@ -42,6 +42,22 @@ def server_request(place, size):
     return lambda: _answered(client.post("/v1/observations?scope=acme", content=body, headers=headers), 201)
 
 
+@limit(200, far=10**30)
+def server_page(place, count):
+    client = place.enter_context(serving(place.run)).admin
+    with place.run.session(scope="acme") as session, session.batch():
+        for _ in range(201):
+            session.record("seen")
+
+    def step():
+        response = client.get(f"/v1/events?limit={count}")
+        if response.is_client_error:
+            raise tenure.Invalid(f"{response.status_code} {response.text}")
+        assert len(response.json()["items"]) == count
+
+    return step
+
+
 @limit(4 * MIB, far=1200 * MIB)
 def mcp_request(place, size):
     app = mcp_http.create_app(create_server(Door(place.run, "acme")))

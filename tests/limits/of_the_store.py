@@ -250,8 +250,7 @@ def line_of_the_prototype(place, size):
 def _shared(place, values):
     theirs, session = Peers(place.other), place.other.session(scope="acme")
     Peers(place.run).add(theirs.card(name="acme"), actor=ANN)
-    with session.batch():
-        records = [session.observe(each).id for each in values]
+    records = [session.observe(each).id for each in values]
 
     def step(chosen):
         path = place.file("bundle.json", theirs.share(chosen).to_json().encode())
@@ -266,7 +265,7 @@ def records_in_a_bundle(place, count):
     return lambda: step(records[each % len(records)] for each in range(count))
 
 
-@limit(31, far=600)
+@limit(31, far=400)
 def mebibytes_in_a_bundle(place, count):
     """The limit is 32 MiB with the proofs, so that is one record too many."""
     records, step = _shared(place, ["a" * MIB] * count)

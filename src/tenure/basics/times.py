@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from datetime import UTC, date, datetime, timedelta
 from typing import TypeAlias
@@ -96,7 +95,7 @@ def duration(length: object, what: str) -> int:
         seconds = min(length, 1e12)
     elif isinstance(length, str) and (match := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([smhdwy]?)", length)):
         seconds = float(match[1]) * _UNIT_SECONDS[match[2] or "s"]
-    if seconds is None or math.isnan(seconds) or seconds < 1e-6:
+    if seconds is None or not seconds >= 1e-6:  # which NaN is not
         raise Invalid(
             f"{what} must be a positive timedelta, seconds, or text such as '90d' or '12h'; got {brief(length)}."
         )

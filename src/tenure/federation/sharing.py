@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from hashlib import sha256
+from itertools import islice
 
 import msgspec
 
@@ -30,9 +31,9 @@ SESSION = "peers"
 def share(
     home: Home, records: Iterable[tenure.Record | str], scope: Scope | None, to: pins.Peer | str | None, actor: str
 ) -> Signed:
-    names = [name_of(each) for each in records]
+    names = [name_of(each) for each in islice(records, bundles.MOST_RECORDS + 1)]
     if not 0 < len(names) <= bundles.MOST_RECORDS:
-        raise Invalid(f"A bundle holds 1 to {bundles.MOST_RECORDS} records, and this names {len(names)}.")
+        raise Invalid(f"A bundle holds 1 to {bundles.MOST_RECORDS} records, and this names {'more' if names else 0}.")
     signer, rotations = home.signer(), home.rotations()
     receiver = None if to is None else home.read(lambda view: pins.find(view, to)).id
     scopes = None if scope is None else (scope_text(scope),)
@@ -40,6 +41,7 @@ def share(
     def find(view: View) -> list[tenure.Record]:
         finder = Finder(view, scopes)
         timelines = {each.id: each for each in (finder.require(name, erased_too=True) for name in names)}
+        _check_size(sum(_body_size(view, each) for each in timelines.values()))  # before any of them is loaded
         return records_of(view, list(timelines.values()))
 
     chosen = home.read(find)
@@ -57,8 +59,7 @@ def share(
         )
 
     bundle = home.read(prove)
-    if len(msgspec.json.encode(bundle)) > bundles.LARGEST:
-        raise Invalid(f"A bundle holds up to {bundles.LARGEST} bytes. Share these records in several.")
+    _check_size(len(msgspec.json.encode(bundle)))
     signed = sign(signer, msgspec.to_builtins(bundle), bundles.PURPOSE)
     sent = {
         "peer": receiver,
@@ -82,6 +83,18 @@ def withdrawn_since(view: View, receiver: str | None) -> list[str]:
     told = {record for record, peer, retracted in rows if retracted and peer == (receiver or "")}
     timelines = map(view.records.get, sorted({row[0] for row in rows} - told))
     return [each.id for each in timelines if each and _withdrawal(each)][: bundles.MOST_RECORDS]
+
+
+def _check_size(size: int) -> None:
+    if size > bundles.LARGEST:
+        raise Invalid(f"A bundle holds up to {bundles.LARGEST} bytes. Share these records in several.")
+
+
+def _body_size(view: View, timeline: Timeline) -> int:
+    if _withdrawal(timeline):
+        return 0
+    sql = "SELECT coalesce(length(body), 0) FROM events WHERE position = ?"
+    return int(view.reader.query(sql, (timeline.statements[-1].proposed,))[0][0])
 
 
 def _ask_policy(home: Home, chosen: list[tenure.Record], receiver: str | None, actor: str) -> None:

@@ -89,6 +89,8 @@ class TenureStore(BaseStore):
                 self._put(op, vectors, session)
 
     def _put(self, op: PutOp, vectors: Vectors | None, session: tenure.Session) -> None:
+        if len(op.key.encode(errors="replace")) > (longest := session._limits.name_bytes - len(_PREFIX)):
+            raise tenure.Invalid(f"The key is longer than {longest} bytes. Shorten it, or raise Limits.name_bytes.")
         if op.value is None:
             session.state.delete(_PREFIX + op.key)
             return
