@@ -13,6 +13,7 @@ from tenure.basics.names import brief, scope_text
 from tenure.federation import Peers, bundles, cards
 from tenure.gateway import read_config
 from tenure.ledger import values
+from tenure.memory.generations import Generation
 from tenure.personas.files import PURPOSE, read_persona_file
 from tests.fuzz.documents import signed_as_it_is
 from tests.fuzz.harness import ANN, Place, as_json, as_lines
@@ -167,3 +168,24 @@ def test_a_bundle_past_its_limits_is_refused_before_its_records_are_loaded(run, 
     with pytest.raises(tenure.Invalid, match="up to 2000 bytes"):
         Peers(run).share(record)
     assert len(run.system.events()) == events  # the policy, which needs the records, was not asked
+
+
+def test_a_schema_that_refers_to_itself_in_a_circle_is_refused(run):
+    circle = {"items": {"$ref": "#/$defs/a"}, "$defs": {"a": {"$ref": "#/$defs/b"}, "b": {"$ref": "#/$defs/a"}}}
+    with pytest.raises(tenure.Invalid, match="in a circle"):
+        run.schema.plan({"generation": 4, "schemas": {"*": circle}})
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"), [({"allOf": [{"$ref": "#"}]}, 1), ({"maximum": 1}, 16**5000)], ids=["endless", "huge"]
+)
+def test_a_value_that_its_schema_cant_check_doesnt_fit(schema, value):
+    assert "can't be checked" in Generation(number=4, schemas={"*": schema}).misfit("price", values.tag(value))
+
+
+@pytest.mark.parametrize(
+    "field", [{"confidence": float("nan")}, {"key": "k", "\udcff": 1}, {"arguments": {"a": nested(700)}}]
+)
+def test_a_policy_case_past_all_bounds_is_invalid(system, field):
+    with pytest.raises(tenure.Invalid, match="Case 1"):
+        system.policies.test([{"actor": "agent:a", "action": "call", "expect": "allow"} | field])

@@ -21,7 +21,7 @@ from tenure.journal.search import check_count, pages
 from tenure.journal.view import View
 from tenure.ledger import types, values
 from tenure.ledger.envelope import Envelope, plain_payload
-from tenure.memory.proposal import ACTION_OF_ZONE, Proposal, confidence_percent
+from tenure.memory.proposal import ACTION_OF_ZONE, Proposal, checked_confidence, confidence_percent
 from tenure.memory.provenance import CORE_FIELDS
 from tenure.policy.question import ACTIONS, PeerStanding, Question, cedar_arguments
 from tenure.policy.verdict import ALLOW, DENY, REVIEW, Bench
@@ -146,7 +146,7 @@ def run_cases(bench: Bench, cases: Iterable[Mapping[str, Any]]) -> list[CaseResu
     for number, case in enumerate(cases, 1):
         try:
             name, expected, question = _read_case(case)
-        except (msgspec.ValidationError, Invalid) as error:
+        except (msgspec.ValidationError, UnicodeError, Invalid) as error:
             raise Invalid(
                 f"Case {number}: {str(error).rstrip('.')}. The fields are those of the Cedar schema."
             ) from None
@@ -175,8 +175,9 @@ def _read_case(case: object) -> tuple[str, str, Question]:
     if isinstance(provenance := fields.get("provenance"), Mapping):
         fields["provenance"] = [provenance.get(field, "") for field in CORE_FIELDS]
     if fields.get("confidence") in ("low", "medium", "high") or isinstance(fields.get("confidence"), float):
-        fields["confidence"] = confidence_percent(fields["confidence"])
+        fields["confidence"] = confidence_percent(checked_confidence(fields["confidence"]))
     if isinstance(arguments := fields.get("arguments"), Mapping):
+        values.tag(dict(arguments), what="arguments")  # the limits of a real call
         fields["arguments"], fields["millionths"] = cedar_arguments(dict(arguments))
     elif "arguments" in fields or "millionths" in fields:
         raise Invalid("a call's arguments are an object, from which millionths are worked out")

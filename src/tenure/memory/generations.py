@@ -46,7 +46,14 @@ class Generation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     def misfit(self, key: str, plain: Any) -> str | None:
         """How a fact's value breaks the schemas of its key, if it does."""
         for schema in self.schemas_for(key):
-            for error in _validator(msgspec.json.encode(schema)).iter_errors(_as_json(plain)):
+            try:
+                error = next(_validator(msgspec.json.encode(schema)).iter_errors(_as_json(plain)), None)
+            except (RecursionError, OverflowError, ValueError):
+                return (
+                    f"The value of {brief(key)} can't be checked against generation {self.number}: it nests too "
+                    "deeply for its schema, or holds a number that is too large. Simplify the value."
+                )
+            if error is not None:
                 # The library's message quotes the value, which may be a secret that must not be kept.
                 return (
                     f"The value of {brief(key)} doesn't fit generation {self.number}: at {error.json_path} it fails "

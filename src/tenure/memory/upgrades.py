@@ -148,7 +148,11 @@ def _schema_fault(schema: Any) -> str | None:
         Draft202012Validator.check_schema(schema)
         resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
         for reference in _references(schema):
-            resolver.lookup(reference)
+            followed = {reference}
+            while isinstance(found := resolver.lookup(reference).contents, dict) and type(found.get("$ref")) is str:
+                if (reference := found["$ref"]) in followed:
+                    return f"refers to {brief(reference)} in a circle, so no value could be checked. Write it out."
+                followed.add(reference)
     except SchemaError as error:
         return f"is not a JSON Schema: at {error.json_path}, {error.message}. Mend it."
     except Unresolvable as error:
