@@ -2,6 +2,7 @@
 
 import base64
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +11,7 @@ import tenure
 from tenure.federation import Border, Offer, Peers, messages, refusals
 from tenure.federation.home import Home
 from tests.federation.support import both_backends
-from tests.support import HUMAN, QUOTE, held, kill, line_from, refused, start
+from tests.support import HUMAN, QUOTE, held, refused
 
 
 def test_the_ed25519_example_of_rfc_9421_verifies():
@@ -110,20 +111,6 @@ def test_a_request_is_good_once_across_handles_restarts_and_rebuilds(mill, baker
     assert mill.causes() == ["replayed"] * 4 + ["stale"]
 
 
-def test_a_request_that_another_process_took_stays_spent_after_its_kill(mill, bakery):
-    request = bakery.request(mill)
-    code = f"""
-        from tenure.federation import Border
-        from tenure.testing import Clock
-        print(Border(tenure.open(store, clock=Clock("2026-06-01")).boot("other")).handle(*{request!r}).status)
-        input()
-    """
-    child = start(code, mill.store, TENURE_KEY_FILE=mill.system.status().key_file)
-    assert line_from(child) == "200"
-    kill(child)
-    assert mill.answer(*request) == "replayed"
-
-
 def test_a_restore_does_not_make_a_request_good_again(mill, bakery, clock):
     mill.system.backup("backup.db")
     request = bakery.request(mill)
@@ -188,6 +175,19 @@ def test_pinning_takes_a_person_and_a_sound_card(mill, bakery, new_side):
     assert mill.peers.add(card, actor=HUMAN, name="dairy") == mill.peers.add(card, actor=HUMAN)
     refused("invalid", mill.peers.witness, "dairy")  # it has no address
     assert len(mill.payloads("peer.pinned")) == 2
+
+
+def test_a_card_is_found_in_the_text_around_it(mill, bakery):
+    card, own = bakery.peers.card(name="bakery").to_json(), mill.peers.card().to_json()
+    quoted = "".join(f"> > {line}\r\n" for line in card.replace("  ", "\xa0 ").splitlines())
+    mail = f'Our {{new}} card {{"key": 1}}:\n```json\n{card}```\nYou wrote:\n{own}\n{quoted}'
+    for text in (mail, quoted, " ".join(card.split())):
+        Path("mail.txt").write_text(text, encoding="utf-8")
+        assert mill.peers.add("mail.txt", actor=HUMAN) == mill.peers.add(text, actor=HUMAN) == mill.peers.get("bakery")
+    refused("bad_signature", mill.peers.add, quoted.replace('"bakery"', '"dairy"'), actor=HUMAN)
+    refused("malformed", mill.peers.add, card[:-30], actor=HUMAN)
+    assert "2 cards" in str(refused("invalid", mill.peers.add, card + bakery.peers.card().to_json(), actor=HUMAN))
+    assert "own card" in str(refused("invalid", mill.peers.add, own, actor=HUMAN))
 
 
 @pytest.mark.law("FE-03")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,7 @@ from tenure.ledger import values
 if TYPE_CHECKING:
     from tenure.federation import Peer, Peers, Settlement
 
+_LONGEST_PASTE = 2**20
 _ACCEPT = "Ask them why; `tenure peer accept {}` takes their history as it is now."
 
 
@@ -77,7 +79,11 @@ def peer() -> None:
 @actor_option
 @common
 def add(card: str, **options: Any) -> None:
-    """Pin the system whose card is in the file CARD."""
+    """Pin the system whose card is CARD: a file, the text itself, or - for stdin."""
+    if card == "-":
+        card = sys.stdin.buffer.read(_LONGEST_PASTE + 1).decode(errors="replace")
+        if '"tenure.card"' not in card:
+            raise tenure.Invalid("The input holds no card. Ask for all that `tenure identity` prints.")
     with acting() as run:
         it = peers_of(run).add(card, **options)
     emit(it, f"Pinned {it.name}{f' at {it.address}' if it.address else ''}, with the key {it.key}")

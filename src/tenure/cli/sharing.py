@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from typing import TYPE_CHECKING
 
 import click
@@ -46,11 +48,27 @@ def share(
         raise click.ClickException(f"No retraction waits {whom}, so there is no bundle.")
     if output is None:
         click.echo(bundle.to_json(), nl=False)
+        _tell_what_shows(bundle)
         return
     write_file(output, bundle.to_json())
     held = {name: [each["record"] for each in bundle.document[name]] for name in ("records", "retractions")}
     counts = " and ".join(count(len(ids), name.removesuffix("s")) for name, ids in held.items() if ids)
     emit({"file": output, "to": bundle.document["to"]} | held, f"Wrote {counts} to {output}.")
+    _tell_what_shows(bundle)
+
+
+def _tell_what_shows(bundle: tenure.Signed) -> None:
+    """A proof covers a record's whole proposal, so more leaves than its value. This is read from the bundle itself."""
+    records, retractions = bundle.document["records"], bundle.document["retractions"]
+    for each in records:
+        entry = json.loads(each["body"])["payload"]
+        shown = {name: entry[name] for name in ("actor", "provenance", "source") if name in entry}
+        say(f"Beside its value, {entry.get('key') or each['record']} shows {json.dumps(shown)}", err=True)
+    proven = [each["committed"] for each in records] + [each["ended"] for each in retractions]
+    cited = {found for each in proven for found in re.findall(r"rec_[0-9a-f]{32}", each["envelope"])}
+    others = cited - {each["record"] for each in (*records, *retractions)}
+    ids = f"the ids of runs and of {count(len(others), 'other record')}" if others else "the ids of runs"
+    say(f"The proofs show {ids}, times, and the size of the ledger. The bundle is not encrypted.", err=True)
 
 
 @click.command()
@@ -82,4 +100,14 @@ def _report(delivery: Delivery) -> None:
 
 def _line(record: tenure.Record) -> str:
     said = f"{record.key} = {value_text(record.value)}" if record.key else value_text(record.value)
-    return f"{record.id} in {scope_label(record.scope)}: {said}"
+    return f"{record.id} in {scope_label(record.scope)}: {said}{_caveats(record)}"
+
+
+def _caveats(record: tenure.Record) -> str:
+    """An observation stands from when it is filed, whatever had become of the record at its sender."""
+    origin = record.provenance.get("origin") if record.provenance and record.provenance.type == "peer" else None
+    if not isinstance(origin, dict):
+        return ""
+    notes = [origin.get("status") != "standing" and origin.get("status"), origin.get("stale") and "stale"]
+    notes.append(origin.get("valid_to") and f"valid until {origin['valid_to']}")
+    return f" (there: {', '.join(str(each) for each in notes if each)})" if any(notes) else ""

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 from tenure.audit.signing import Signed, sign
+from tenure.basics.files import read_text
 from tenure.basics.names import brief
 from tenure.errors import Invalid
 from tenure.federation import forms
@@ -17,6 +20,9 @@ PURPOSE = "tenure.card"
 
 Document: TypeAlias = Signed | Mapping[str, Any] | os.PathLike[str] | str
 
+_LONGEST_TEXT, _LONGEST_CARD = 2**20, 4096
+_QUOTING = re.compile(r"^[> \t]+", re.MULTILINE)
+_OPENING = re.compile(r'\{\s*"(?:purpose|key|document|signature)"')
 _NAME = re.compile(r"(?!sys_)[a-z0-9][a-z0-9_-]{0,31}")
 _ADDRESS = re.compile(
     r"(https?://(?:[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*|\[[0-9a-f:.]{2,45}\])(?::([0-9]{1,5}))?)/?"
@@ -40,13 +46,36 @@ def make_card(home: Home, name: str | None, address: str | None) -> Signed:
     return sign(home.signer(), document, PURPOSE)
 
 
-def read_card(given: Document) -> tuple[Card, str]:
+def read_card(given: Document, here: str) -> tuple[Card, str]:
     """Returns the card and its key. The signature shows that its maker has the key, and not who that is."""
+    if isinstance(given, str) and f'"{PURPOSE}"' in given:
+        given = _card_in(given, "The text", here)
+    elif isinstance(given, str | os.PathLike):
+        given = _card_in(read_text(given), os.fspath(given), here)
     signed = Signed.check(given, purpose=PURPOSE, keys=None)
     card = forms.read(Card, signed.document, "card")
     if card.system_id != signed.system_id:
         raise forms.malformed("card", "its key is named for another system")
     return card, signed.key
+
+
+def _card_in(text: str, where: str, here: str) -> dict[str, Any]:
+    """Cards travel in mail and chat, with words around them and quoted. The signature catches any other change."""
+    if len(text) > _LONGEST_TEXT:
+        raise Invalid(f"{where} is longer than {_LONGEST_TEXT} characters. Give just the card.")
+    text, decoder, found = _QUOTING.sub("", text).replace("\xa0", " "), json.JSONDecoder(), []
+    for start in _OPENING.finditer(text):
+        with suppress(ValueError, RecursionError):
+            each = decoder.raw_decode(text[start.start() : start.start() + _LONGEST_CARD])[0]
+            if each.get("purpose") == PURPOSE and each not in found:
+                found.append(each)
+    theirs = [each for each in found if here not in str(each.get("key"))] or found  # a reply may quote our own
+    if not theirs:
+        raise Invalid(f"{where} holds no whole card. Ask for all that `tenure identity` prints.", code="malformed")
+    if len(theirs) > 1:
+        raise Invalid(f"{where} holds {len(theirs)} cards. Give just the one that you mean.")
+    card: dict[str, Any] = theirs[0]
+    return card
 
 
 def check_peer_name(name: object) -> str:

@@ -52,7 +52,7 @@ class Peers:
     ) -> Peer:
         """Pins the system of a card. For a known one it changes the address, or with `new_key` the key."""
         actor = require_human(actor, "pin a peer")
-        return pins.pin(self._home, *cards.read_card(card), name, address, actor, new_key)
+        return pins.pin(self._home, *cards.read_card(card, self._home.system.id), name, address, actor, new_key)
 
     def remove(self, peer: Peer | str, *, actor: str, reason: str | None = None) -> Peer:
         """From this commit on, its requests and bundles are refused. Its receipts stay."""
