@@ -128,15 +128,17 @@ def crash(mill, bakery):
 def restore(mill, bakery, backup):
     mill.stop()
     mill.store = backup
-    mill.serve(bakery)
+    with mill.at_work() as (_, peers):
+        peers.connect("bakery")
     with bakery.at_work() as (_, peers):
-        print("The mill is restored from an old backup. The bakery sees a", peers.witness("mill").diverged)
+        print("The mill is restored from an old backup. The bakery sees a", peers.get("mill").diverged)
         peers.accept("mill", actor=bakery.owner, reason="The mill says that its disk failed")
-        settle(peers)
+    with mill.at_work() as (_, peers):
+        settle(peers, "bakery")
 
 
-def settle(peers):
-    it = peers.settle("mill")
+def settle(peers, other="mill"):
+    it = peers.settle(other)
     print(f"Settled: {it.agreed} agreed ({it.mended} mended, {len(it.unknown)} unknown), balance {it.balance}")
     for each in it.differences:
         print(f"  {each.tool} is {each.ours} here, and {each.theirs} there")

@@ -62,6 +62,28 @@ def test_a_record_arrives_as_an_observation_and_its_retraction_shows_what_rested
     assert (standing.records, standing.retractions) == (1, 1)
 
 
+@both_backends
+def test_a_retraction_reaches_what_was_held_for_review(mill, bakery):
+    rule = '@review("Look first.") permit (principal is System, action == Action::"observe", resource);'
+    mill.run.policies.adopt(mill.system.policies.check("default") + rule, actor=HUMAN)
+    said = [bakery.s.observe(each) for each in ("approved", "edited", "rejected", "waiting")]
+    bundle = bakery.peers.share(said)
+    for _ in range(2):
+        assert len(mill.peers.receive(bundle, scope="acme").refused) == 4
+    approved, edited, rejected, waiting = (each["proposal_id"] for each in mill.payloads("memory.write_held"))
+    let_in = (mill.run.approve(approved, actor=HUMAN), mill.run.approve(edited, actor=HUMAN, edit={"value": "ours"}))
+    mill.run.reject(rejected, actor=HUMAN, reason="no")
+    assert mill.peers.receive(bundle, scope="acme").known == let_in
+    again = mill.payloads("memory.write_held")[4]["proposal_id"]
+    mill.run.reject(again, actor=HUMAN, reason="still no")
+
+    for each in said:
+        bakery.s.retract(each, reason="wrong")
+    delivery = passed_on(bakery, mill, said)
+    assert [each.id for each in delivery.retracted] == [each.id for each in let_in] and mill.s.memory.list() == []
+    assert list(delivery.refused) == [said[3].id] and f"reject {waiting}" in delivery.refused[said[3].id]
+
+
 def test_a_bundle_reveals_nothing_else(mill, bakery):
     names = {"scope": "marker-scope", "persona": "marker-persona", "on_behalf_of": "marker-client"}
     s = mill.run.session("marker-session", **names)
@@ -70,7 +92,11 @@ def test_a_bundle_reveals_nothing_else(mill, bakery):
     said = s.message("user", "marker-message")
     price = s.remember("price", 38, provenance=QUOTE, because=[said, cost.ref], supersedes=old.ref)
     s.observe("marker-later")
-    text = mill.peers.share(price).to_json()
+    earlier = s.propose(
+        {"schema_version": 3, "zone": "decision", "key": "marker", "decision": "marker", "based_on": cost}
+    )
+    order = s.decide("Sell", based_on=[cost.ref], precedents=[earlier.ref])
+    text = mill.peers.share([price, order]).to_json()
     assert "marker" not in text and s.trace_id not in text and mill.store not in text
     assert bakery.peers.receive(json.loads(text), scope="acme").filed[0].value == 38
 

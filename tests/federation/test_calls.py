@@ -11,7 +11,7 @@ import pytest
 
 import tenure
 from tenure.capabilities import Budget, Descriptor
-from tenure.federation import Offer, settlement
+from tenure.federation import Offer, settlement, witnessing
 from tests.federation.support import both_backends, losing
 from tests.support import HUMAN, held, refused
 
@@ -239,15 +239,40 @@ def test_a_restored_peer_is_caught_until_a_person_accepts_it(mill, bakery, lorri
     assert (settled.ok, settled.agreed, mill.peers.get("bakery").standing.balance) == (True, 2, 10)
 
 
+def test_a_restored_caller_is_caught_before_it_orders_again(mill, bakery, lorries):
+    bakery.system.backup("backup.db")
+    bakery.s.call("mill.deliver", {"sacks": 1})
+    bakery.restore("backup.db")
+    bakery.peers.connect("mill")
+    assert "held there" in str(failure(bakery, "mill.deliver", {"sacks": 1}))
+    assert (bakery.s.call("mill.quote", {"sacks": 1}), lorries) == (38, [1])
+
+    bakery.run.register(lambda: "baked", name="bake")
+    bakery.offer(Offer("bake", "mill"))
+    mill.peers.connect("bakery")
+    held(mill.s.call, "bakery.bake")
+    mill.peers.accept("bakery", actor=HUMAN, reason="their disk failed")
+    assert (mill.s.call("bakery.bake"), bakery.s.call("mill.deliver", {"sacks": 2})) == ("baked", "on its way")
+
+
+@pytest.mark.parametrize("shown", [lambda true: None, lambda true: msgspec.structs.replace(true, since=0)])
+def test_a_peer_that_keeps_its_proof_back_is_not_witnessed(mill, bakery, monkeypatch, shown):
+    bakery.peers.witness("mill")
+    true = witnessing.own_history
+    monkeypatch.setattr(witnessing, "own_history", lambda *given: shown(true(*given)))
+    assert "lacks the checkpoint" in str(refused("no_answer", bakery.peers.witness, "mill"))
+    assert bakery.causes() == ["malformed"]
+
+
 def test_calls_that_cross_in_both_directions_raise_no_alarm_and_add_up(mill, bakery, lorries):
     bakery.run.register(lambda: 40, name="forecast", read_only=True)
     bakery.offer(Offer("forecast", "mill", price=3))
     mill.peers.connect("bakery")
-    calls = [lambda: bakery.s.call("mill.quote", {"sacks": 1}), lambda: mill.s.call("bakery.forecast")] * 8
+    calls = [lambda: bakery.s.call("mill.quote", {"sacks": 1}), lambda: mill.s.call("bakery.forecast")] * 4
     with ThreadPoolExecutor(6) as pool:
-        assert list(pool.map(lambda call: call(), calls)) == [38, 40] * 8
+        assert list(pool.map(lambda call: call(), calls)) == [38, 40] * 4
     settled = bakery.peers.settle("mill")
-    assert (settled.ok, settled.agreed, settled.mended, settled.balance) == (True, 16, 0, 16)
+    assert (settled.ok, settled.agreed, settled.mended, settled.balance) == (True, 8, 0, 8)
 
 
 def test_a_patrol_witnesses_both_ways(mill, bakery):

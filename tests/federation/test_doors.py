@@ -1,5 +1,6 @@
 """The commands, and the example with its two real servers."""
 
+import io
 import json
 import subprocess
 import sys
@@ -26,7 +27,7 @@ def test_two_real_servers_trade_crash_and_restore(cluster):
         "  deliver is unknown here, and ok there",
         "Settled: 4 agreed (1 mended, 0 unknown), balance -9",
         "The mill is restored from an old backup. The bakery sees a rollback",
-        "Settled: 4 agreed (4 mended, 0 unknown), balance -9",
+        "Settled: 4 agreed (4 mended, 0 unknown), balance 9",
     ], done.stderr
     assert Path("lorries.txt").read_text(encoding="utf-8").split() == ["10", "500"]
     runs = []
@@ -37,13 +38,16 @@ def test_two_real_servers_trade_crash_and_restore(cluster):
     assert runs[0].keys().isdisjoint(runs[1]) and list(runs[1].values()).count("recovered") == 1
 
 
-def test_the_commands(mill, bakery, lorries, cli, clock):
+def test_the_commands(mill, bakery, lorries, cli, clock, monkeypatch):
     def at_bakery(*arguments, **options):
         return cli(*arguments, "--store", bakery.store, **options)
 
     clock.set(datetime.now(UTC))  # the commands go by the real time
     Path("mill.json").write_text(cli("identity", "--address", mill.address), encoding="utf-16")
     assert "Pinned mill" in at_bakery("peer", "add", "mill.json")
+    for pasted, status in ((f"Here it is:\n{cli('identity')}Bye", 0), ("mill.json", 1)):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(pasted.encode())))
+        assert ("holds no card" if status else "Pinned mill") in at_bakery("peer", "add", "-", status=status)
     assert "mill.deliver  5" in at_bakery("peer", "tools", "mill")
     assert at_bakery("peer", "call", "mill", "quote", '{"sacks": 2}') == "76\n"
     assert "Unlucky" in at_bakery("peer", "call", "mill", "quote", '{"sacks": 13}', status=1)
@@ -54,7 +58,13 @@ def test_the_commands(mill, bakery, lorries, cli, clock):
 
     price = mill.s.remember("price", 38, provenance=QUOTE, valid_from="2026-03-01")
     cli("share", price.ref, "--scope", "acme", "--to", "bakery", "--output", "price.json")
-    assert "peer.mill.price = 38" in at_bakery("receive", "price.json", "--scope", "acme")
+    assert all(told in cli.err for told in ("runtime:mill", "Q-1042.pdf", "ids of runs, times"))
+    assert "peer.mill.price = 38\n" in at_bakery("receive", "price.json", "--scope", "acme")
+    old = mill.s.remember("rate", 1, provenance=QUOTE, because=price, valid_from="2026-03-01")
+    mill.s.remember("rate", 2, provenance=QUOTE, supersedes=old)
+    Path("old.json").write_text(cli("share", old.id, "--to", "bakery"), encoding="utf-8")
+    assert "of 1 other record" in cli.err
+    assert "rate = 1 (there: superseded, valid until" in at_bakery("receive", "old.json")
     Path("cheap.json").write_text(Path("price.json").read_text(encoding="utf-8").replace(":38,", ":18,"), "utf-8")
     assert "altered" in at_bakery("receive", "cheap.json", status=1)
     assert "no bundle" in cli("share", "--retractions", status=1)

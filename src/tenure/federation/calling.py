@@ -13,7 +13,7 @@ from tenure.capabilities import Descriptor, OutcomeUnknown, ToolFailed, current_
 from tenure.capabilities.descriptor import PINNED_FIELDS
 from tenure.capabilities.failures import BLOCKED, ERROR, OK, TIMEOUT
 from tenure.errors import Blocked, Invalid, TenureError
-from tenure.federation import pins, settlement
+from tenure.federation import forms, pins, settlement
 from tenure.federation.home import Home
 from tenure.federation.line import TIMEOUT as DEFAULT_TIMEOUT
 from tenure.federation.line import Line
@@ -35,6 +35,7 @@ def connect(home: Home, peer: pins.Peer | str, settings: dict[str, dict[str, Any
             raise Invalid(f"{brief(min(unknown))} can't be set for a peer's tool. Choose from {', '.join(OWN_FIELDS)}.")
         Descriptor("a peer's tool", **fields)
     run, line = home.run, Line(home, peer)
+    line.ask("witness", {}, forms.Form)  # so that if we were restored, the peer knows before our first call
     offers, row = line.ask("offers", {}, Listing).offers, line.row
     if missing := settings.keys() - {"*", *(each.tool for each in offers)}:
         raise Invalid(

@@ -49,7 +49,7 @@ class Line:
         headers = messages.sign_request(signer, row.id, path, body, home.now)
         reply = self._post(path, headers, body, sending)
         try:
-            answer = self._take_in(reply, messages.fingerprint(path, headers, body))
+            answer = self._take_in(reply, messages.fingerprint(path, headers, body), frame.witnessed)
             if answer.refusal is None:
                 return forms.read(kind, answer.content, "answer")
         except Blocked as doubt:
@@ -88,7 +88,7 @@ class Line:
             except (OSError, http.client.HTTPException) as error:
                 raise self._no_answer(f"the connection failed ({type(error).__name__})") from None
 
-    def _take_in(self, reply: Reply, fingerprint: str) -> Answer:
+    def _take_in(self, reply: Reply, fingerprint: str, since: int | None) -> Answer:
         home = self._home
         answer, key = messages.check_answer(reply)
         if pins.system_of(key) != self.row.id:
@@ -97,6 +97,9 @@ class Line:
         if answer.request != fingerprint:
             raise Blocked("The answer is to another request. Check what lies on the way.", code="replayed")
         history = answer.history
+        # Or a peer could hide a fork by saying nothing of its ledger.
+        if since is not None and answer.refusal is None and (history is None or history.since != since):
+            raise forms.malformed("answer", "it lacks the checkpoint and the proof that were asked for")
         shown = history and witnessing.signed_checkpoint(history.checkpoint, key)
 
         def work(commit: Commit) -> tuple[str | None, PeerRow]:

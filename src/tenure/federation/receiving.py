@@ -21,9 +21,11 @@ from tenure.gate.enact import Write, enact
 from tenure.gate.ruling import judge
 from tenure.journal.view import Commit, View
 from tenure.ledger import types, values
+from tenure.ledger.envelope import decode_envelope
 from tenure.ledger.notes import Checkpoint
 from tenure.memory.proposal import OBSERVATION, from_entry
 from tenure.projections.peers import ACTOR, PeerRow
+from tenure.projections.proposals import HELD
 from tenure.reading.records import records_of
 
 
@@ -84,20 +86,25 @@ class _Filing:
     def all(self, actor: str) -> Delivery:
         commit, peer, scope = self._commit, self._peer.id, self._author.scope
         filed: dict[str, tenure.Record] = {}
-        known, refused = [], {}
+        known, held, refused = [], {}, {}
         for foreign in self._opened.records:
             origin, copies = foreign.shared.record, _copies(commit, peer, foreign.shared.record)
-            if 0 in copies:
+            if copies.retracted:
                 refused[origin] = "The peer has retracted it since."
-            elif timeline := commit.records.get(copies.get(scope) or ""):
+            elif timeline := commit.records.get(copies.filed.get(scope, "")):
                 known += records_of(commit, [timeline])
+            elif waiting := copies.waiting.get(scope):
+                refused[origin] = f"It is still held for review. A person can run `tenure review approve {waiting}`."
             elif isinstance(outcome := self._file(foreign), TenureError):
                 refused[origin] = str(outcome)
+                if isinstance(outcome, NeedsReview):
+                    held[origin] = outcome.proposal_id
             else:
                 filed[origin] = outcome
-        retracted = [each for each in self._opened.retractions if 0 not in _copies(commit, peer, each)]
-        if filed or retracted:
-            noted = {"filed": {origin: record.id for origin, record in filed.items()}, "retracted": retracted}
+        retracted = [each for each in self._opened.retractions if not _copies(commit, peer, each).retracted]
+        if filed or held or retracted:
+            ids = {origin: record.id for origin, record in filed.items()}
+            noted = {"filed": ids, "held": held, "retracted": retracted}
             payload = {"peer": peer, "bundle": self._bundle, "scope": scope} | noted
             self._home.write(commit, types.PEER_BUNDLE_RECEIVED, payload, actor)
         return Delivery(
@@ -160,19 +167,46 @@ class _Filing:
         )
 
 
-def _copies(view: View, peer: str, record: str) -> dict[int, str | None]:
-    return dict(view.reader.query("SELECT scope, record FROM peer_records WHERE origin = ?", (f"{peer} {record}",)))
+class _Copies(msgspec.Struct):
+    """What became of one record of a peer, by scope: an observation, or a proposal that waits for a person."""
+
+    filed: dict[int, str] = {}
+    waiting: dict[int, str] = {}
+    retracted: bool = False
+
+
+def _copies(view: View, peer: str, theirs: str) -> _Copies:
+    copies, query = _Copies(), view.reader.query
+    sql = "SELECT id, scope, record, approved FROM peer_records WHERE origin = ?"
+    for key, scope, record, approved in query(sql, (f"{peer} {theirs}",)):
+        if not scope:
+            copies.retracted = True
+        elif record or approved:
+            copies.filed[scope] = record or _let_in_by(view, approved)
+        elif query("SELECT 1 FROM proposals WHERE id = ? AND status = ?", (key, HELD)):
+            copies.waiting[scope] = key
+    return copies
+
+
+def _let_in_by(view: View, approval: int) -> str:
+    """An approval, with or without an edit, is followed in its own commit by the record."""
+    sql = "SELECT envelope FROM events WHERE position > ? AND type = ? ORDER BY position LIMIT 1"
+    return decode_envelope(view.reader.query(sql, (approval, types.WRITE_COMMITTED))[0][0]).record or ""
 
 
 def _retract(home: Home, row: PeerRow, origins: list[str], delivery: Delivery, actor: str) -> Delivery:
     """In every scope that has a copy, and in the name of whoever took the bundle in: a peer retracts nothing here."""
 
     def standing_copies(view: View) -> list[tuple[str, tenure.Record]]:
-        ids = [(origin, copy) for origin in origins for copy in _copies(view, row.id, origin).values() if copy]
+        ids = [(origin, copy) for origin in origins for copy in _copies(view, row.id, origin).filed.values()]
         found = [(origin, each) for origin, copy in ids if (each := view.records.get(copy)) and not each.erased]
         return [(origin, records_of(view, [each])[0]) for origin, each in found if each.standing()]
 
     retracted, refused = [], dict(delivery.refused)
+    for origin, waiting in home.read(lambda view: [(each, _copies(view, row.id, each).waiting) for each in origins]):
+        if waiting:
+            commands = " and ".join(f"`tenure review reject {each}`" for each in waiting.values())
+            refused[origin] = f"The peer has retracted it, and here it is held for review. A person can run {commands}."
     for origin, copy in home.read(standing_copies):
         try:
             with home.run.session(SESSION, scope=copy.scope, actor=actor) as session:

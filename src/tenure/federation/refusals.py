@@ -15,11 +15,11 @@ from tenure.projections.peers import peer_row
 A_DAY = 20  # of each cause: for each peer, and for all strangers together
 
 
-def record(home: Home, commit: Commit, cause: str, what: str, signer: str | None, **more: object) -> None:
+def record(home: Home, commit: Commit, cause: str, what: str, signer: str | None) -> None:
     """It holds no text of the sender's. `signer` is the system whose name the signing key bears."""
     signer = signer if is_id("system", signer) else None
     payload = {"cause": cause, "what": what, "peer": _known(commit, signer), "claimed": signer}
-    home.write(commit, types.PEER_REFUSED, payload | more)
+    home.write(commit, types.PEER_REFUSED, payload)
 
 
 class Refusals:

@@ -48,7 +48,7 @@ PROJECTORS: dict[str, tuple[Projector, ...]] = {
     types.WRITE_HELD: (proposals.held,),
     types.WRITE_BLOCKED: (proposals.blocked,),
     types.LEGACY_IMPORTED: (records.committed, state.legacy_imported),
-    types.REVIEW_APPROVED: (proposals.resolved,),
+    types.REVIEW_APPROVED: (proposals.resolved, peers.approved),
     types.REVIEW_SETTLED: (proposals.resolved,),
     types.REVIEW_REJECTED: (proposals.resolved,),
     types.REVIEW_VETOED: (proposals.resolved,),

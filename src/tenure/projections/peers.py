@@ -173,13 +173,19 @@ def bundle_shared(tables: Tables, envelope: Envelope, payload: Any) -> None:
 
 def bundle_received(tables: Tables, envelope: Envelope, payload: Any) -> None:
     with _changing(tables, payload) as row:
-        copies = [(origin, payload["scope"], record) for origin, record in payload["filed"].items()]
-        for record_id, scope, record in [*copies, *((origin, 0, None) for origin in payload["retracted"])]:
-            origin = f"{row.id} {record_id}"
+        entries = [(record, theirs, payload["scope"], record) for theirs, record in payload["filed"].items()]
+        entries += [(proposal, theirs, payload["scope"], None) for theirs, proposal in payload["held"].items()]
+        entries += [(f"{row.id} {theirs}", theirs, 0, None) for theirs in payload["retracted"]]
+        for key, theirs, scope, record in entries:
+            origin = f"{row.id} {theirs}"
             known = bool(tables.query("SELECT 1 FROM peer_records WHERE origin = ? LIMIT 1", (origin,)))
             row.records += bool(scope) and not known
             row.retractions += not scope and known
-            tables.execute("INSERT INTO peer_records VALUES (?, ?, ?, ?)", (f"{origin} {scope}", origin, scope, record))
+            tables.execute("INSERT INTO peer_records VALUES (?, ?, ?, ?, NULL)", (key, origin, scope, record))
+
+
+def approved(tables: Tables, envelope: Envelope, payload: Any) -> None:
+    tables.execute("UPDATE peer_records SET approved = ? WHERE id = ?", (envelope.position, envelope.proposal))
 
 
 @contextmanager

@@ -51,6 +51,12 @@ permit (principal, action == Action::"call", resource);
 permit (principal, action == Action::"call", resource)
 when { context.destructive };
 
+// A peer that has lost history may have forgotten what it ordered or delivered.
+@id("diverged-calls")
+@review("The peer was caught in a rollback or a fork. `tenure peer accept` takes its history as it is now.")
+permit (principal, action == Action::"call", resource)
+when { context.peer.diverged && !context.read_only };
+
 @id("vetoes")
 permit (principal is Agent, action == Action::"veto", resource)
 when { context.role == "adversary" };

@@ -23,11 +23,13 @@ CREATE TABLE peer_calls (
 CREATE INDEX peer_calls_by_peer ON peer_calls (peer, position);
 
 -- A peer's record, and the observation that it became in one scope. With scope 0, the peer's retraction of it.
+-- One that was held for review has its proposal's id, no record, and in time the position of its approval.
 CREATE TABLE peer_records (
     id :TEXT PRIMARY KEY,
     origin :TEXT NOT NULL,
     scope BIGINT NOT NULL,
-    record :TEXT
+    record :TEXT,
+    approved BIGINT
 );
 CREATE INDEX peer_records_by_origin ON peer_records (origin);
 
