@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tenure.learning import learn
+from tests.learning.support import talk
 from tests.support import only_sqlite
 
 pytestmark = only_sqlite
@@ -42,11 +43,55 @@ def test_adk(run, system):
     learn(run, SCOPE)
     root = Agent(name="clerk", model=Script(), sub_agents=[Agent(name="guide", model=Watched(), instruction="Guide.")])
     plugin = PersonaPlugin(agents={"clerk": [], "guide": ["hiking"]}, models={"large": [], "small": ["concise"]})
-    events = turn(runner_of(run, root=root, plugins=[plugin, TenurePlugin()]), text=ASKED)
+    events = turn(runner_of(run, root=root, plugins=[TenurePlugin(), plugin]), text=ASKED)
     assert (events[-1].author, [each.model for each in requests], root.model.seen) == ("guide", ["small"], [])
     assert len(check(system, SCOPE, requests[0].config.system_instruction)) == 3
     used = system.events(event_type="session.model_called", last=1)[0]
     assert used.payload["model"] == "small"
+
+
+def test_adk_leaves_a_confirmed_tool_with_its_agent_and_model(run):
+    from google.adk import Agent
+    from google.adk.tools import FunctionTool
+    from google.genai.types import FunctionResponse, Part
+
+    from tenure.integrations.adk import PersonaPlugin, TenurePlugin
+    from tests.integrations.adk_scripts import Script, call, runner_of, turn
+
+    def refund() -> str:
+        return "Refunded"
+
+    tools = [FunctionTool(refund, require_confirmation=True)]
+    billing = Agent(name="billing", model=Script(moves=[call("refund")]), tools=tools)
+    plugin = PersonaPlugin(agents={"clerk": [], "billing": ["refund"]}, models={"small": [], "large": ["refund"]})
+    root = Agent(name="clerk", model=Script(), sub_agents=[billing])
+    runner = runner_of(run, root=root, plugins=[TenurePlugin(), plugin])
+    asked = [each for event in turn(runner, text="A refund, please") for each in event.get_function_calls()][-1]
+    yes = FunctionResponse(id=asked.id, name=asked.name, response={"confirmed": True})
+    assert turn(runner, text=[Part(function_response=yes)])[-1].author == "billing"
+    assert [each.payload["model"] for each in run.system.events(event_type="session.model_called")] == ["large"] * 2
+
+
+def test_a_shadow_is_routed_and_changes_nothing(run, system):
+    from langchain.agents import create_agent
+
+    from tenure.agents import Dispatcher
+    from tenure.integrations.langgraph import PersonaMiddleware
+    from tests.integrations.langgraph_scripts import script
+
+    talk(run, SAID)
+    learn(run, "ana")
+    large, small = script(), script()
+    persona = PersonaMiddleware(run, scope="ana", models={"large": (large, []), "small": (small, ["concise"])})
+
+    def candidate(turn):
+        create_agent(large, middleware=[persona]).invoke({"messages": [("user", turn.input)]})
+
+    with Dispatcher(run, "ana") as team:
+        team.enrol(candidate, role="shadow")
+        team.submit(candidate, ASKED)
+        team.run()
+    assert (len(small.seen), system.memory("ana").list("decision")) == (1, [])
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])

@@ -60,11 +60,11 @@ def test_an_inferred_trait_needs_separate_sessions(run, system):
 
 
 def test_identity_changes_only_on_the_users_word(run, system):
-    (said,) = talk(run, "I'm Ana. I live in Porto. I'm vegan.")
+    (said,) = talk(run, "I'm Ana. I live in Porto. I'm vegan. Eve says hello.")
     learn(run, "ana")
     with run.session(scope="ana", actor="agent:rogue") as rogue:
         own = rogue.message("assistant", "Call me Eve")
-        for number, (quote, because) in enumerate([("Call me Eve", own), ("Call me Eve", said), ("I'm Ana", said)]):
+        for number, (quote, because) in enumerate([("Call me Eve", own), ("Call me Eve", said), ("Eve", said)]):
             rogue.observe(finding("name", "Eve", quote, confidence=1), key=f"learnt.finding.{number}", because=because)
         rogue.observe("junk", key="learnt.finding.junk")
     assert learnt_persona(system, "ana").identity == {"name": "Ana", "location": "Porto", "facts": "vegan"}

@@ -150,10 +150,13 @@ def test_what_the_policy_refuses_is_counted_and_a_wrong_generation_loses_nothing
 
 
 @only_sqlite
-@pytest.mark.parametrize("bad", [{"window": 0}, {"window": 4, "overlap": 4}, {"sessions": 0}, {"model": "gpt"}])
-def test_bad_settings_are_refused(run, bad):
+def test_bad_settings_are_refused(run, system):
+    async def waits(messages, schema): ...
+
     talk(run, "I like jazz")
-    refused("invalid", learn, run, "ana", **bad)
+    for bad in ({"window": 0}, {"window": 4, "overlap": 4}, {"sessions": 0}, {"model": "gpt"}, {"model": waits}):
+        refused("invalid", learn, run, "ana", **bad)
+    refused("invalid", learn, system, "ana")
 
 
 @only_sqlite
@@ -185,3 +188,31 @@ def test_after_an_upgrade_it_learns_anew(store):
         assert tastes(system) == []
         assert learn(run, "ana", again=True).findings == 1
         assert tastes(system) == [("interest", "jazz")]
+
+
+@only_sqlite
+def test_a_summary_outlives_its_transcript_when_the_conversation_goes_on(run, system, clock):
+    talk(run, "Tell me of volcanoes", session="chat")
+    learn(run, "ana")
+    run.retention.adopt("transcripts", "1d", actor=HUMAN)
+    clock.advance("2d")
+    run.retention.enforce()
+    talk(run, "Now for my taxes", session="chat")
+    learn(run, "ana")
+    assert [(each.value["summary"].splitlines()[0], len(each.because)) for each in kept(system, "summary")] == [
+        ("user: Tell me of volcanoes", 2),
+        ("user: Now for my taxes", 2),
+    ]
+
+
+def test_the_personas_messages_are_read_together(run, system, monkeypatch):
+    said = talk(run, *(f"I like {topic}" for topic in TOPICS))
+    learn(run, "ana")
+    reads, events = [], tenure.System.events
+    monkeypatch.setattr(tenure.System, "events", lambda *given, **named: reads.append(1) or events(*given, **named))
+    monkeypatch.setattr("tenure.learning.persona._MESSAGES_TO_A_READ", 4)
+    assert ([value for _, value in tastes(system)], len(reads)) == (TOPICS[::-1], 2)
+    assert system.events(positions=[said[3].position, 10**9, said[1].position]) == [said[1], said[3]]
+    assert system.events(positions=[]) == []
+    for bad in (7, ["7"], range(1001)):
+        refused("invalid", system.events, positions=bad)

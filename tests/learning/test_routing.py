@@ -9,7 +9,7 @@ from tenure.personas import Card, Persona, Preference
 from tenure.personas.rendering import instructions
 from tenure.personas.routing import route
 from tenure.recall.prompts import estimate_tokens
-from tests.learning.support import talk
+from tests.learning.support import finding, scripted, talk
 from tests.support import HUMAN, only_sqlite, refused
 
 AGENTS = {"chef": ["cooking", "recipe"], "guide": ["hiking"], "general": []}
@@ -60,6 +60,35 @@ def test_a_format_that_is_asked_for_outranks_the_personas(s):
     assert route(s, persona, formats={"card": [], "list": "bullets"}).format.name == "list"
     for bad in ({}, ["chef"], {"chef": [1]}, {"": []}):
         refused("invalid", route, s, persona, agents=bad)
+
+
+@only_sqlite
+def test_a_word_that_names_a_format_or_a_style_seldom_asks_for_it(s):
+    persona = persona_of(("interest", "short stories"), ("interest", "long walks"))
+    for request, layout, model in [
+        ("How do I parse dates in JSON?", None, "usual"),
+        ("How can I save this as CSV?", None, "usual"),
+        ("What goes in a list comprehension?", None, "usual"),
+        ("How long is the Nile?", None, "usual"),
+        ("Don't put it in a table, and don't be brief", None, "usual"),
+        ("Could you put these into a table please? Keep it short.", "table", "small"),
+        ("Use bullets, and explain it in detail", "bullet points", "large"),
+        ("I need a thorough answer, as a numbered list", "numbered list", "large"),
+        ("Briefly, what is a table?", None, "small"),
+    ]:
+        routing = route(s, persona, request, models=MODELS | {"usual": []})
+        assert (routing.format and routing.format.name, routing.model.name) == (layout, model), request
+    assert route(s, persona, "Book a table", formats={"text": [], "grid": ["table"]}).format.name == "text"
+    assert route(s, persona, "A technical fault", agents={"sales": [], "help": ["technical"]}).agent.name == "help"
+
+
+@only_sqlite
+def test_no_decision_holds_a_format_in_the_users_own_words(run, system):
+    talk(run, "Answer in Zuzu's haiku", session="earlier")
+    persona = learn(run, "ana", model=scripted(finding("format", "Zuzu's haiku", "in Zuzu's haiku"))).persona
+    assert "Zuzu" in route(run.session(scope="ana"), persona, "Hello").instructions
+    run.erase("ana", session_id="earlier", with_derived=True, actor=HUMAN, reason="Asked")
+    assert not any("Zuzu" in repr(event) for event in system.events())
 
 
 def test_peoples_text_stays_text():

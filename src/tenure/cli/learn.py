@@ -54,7 +54,8 @@ def _show(learnt: Learnt) -> None:
     if learnt.dropped:
         say(f"Dropped {count(learnt.dropped, 'finding')} that the user's words didn't bear out.")
     if learnt.refused:
-        say(f"The policy refused or held {count(learnt.refused, 'observation')}.")
+        refused = count(learnt.refused, "observation")
+        say(f"The policy refused or held {refused}. If you change the policy, learn with --again.")
     if learnt.persona.identity:
         fields(learnt.persona.identity)
     rows = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TypedDict, overload
 
@@ -15,6 +15,7 @@ from tenure.storage.interface import EVENT_COLUMNS, Database, Reader, Row, head_
 
 _PAGE_ROWS = 500
 _PAGE_BYTES = 8 * 1024 * 1024
+_MOST_POSITIONS = 1000
 
 
 class EventFilters(TypedDict, total=False):
@@ -28,6 +29,7 @@ class EventFilters(TypedDict, total=False):
     trace_id: str | None
     since: times.When | None
     until: times.When | None
+    positions: Collection[int] | None
 
 
 def check_count(count: object, what: str) -> int:
@@ -93,6 +95,13 @@ def type_clause(event_type: str | Sequence[str]) -> tuple[str, list[str]]:
             terms.append("type = ?")
             values.append(each)
     return f" AND ({' OR '.join(terms) or '1 = 0'})", values
+
+
+def _positions_clause(positions: object) -> tuple[str, list[int]]:
+    if not isinstance(positions, Collection) or len(positions) > _MOST_POSITIONS:
+        raise Invalid(f"positions is a list of up to {_MOST_POSITIONS:,} positions, not {brief(positions)}.")
+    values = [check_count(each, "A position") for each in positions] or [0]  # no event is at 0
+    return f" AND position IN ({', '.join('?' * len(values))})", values
 
 
 def _checked_end(after: int, limit: int | None, last: int | None, before: int | None) -> int:
@@ -201,7 +210,8 @@ class Search:
             one = len(terms) == 2
             where += f" AND session {'=' if one else 'IN'} (SELECT ref FROM sessions WHERE {' AND '.join(terms)})"
         typed, type_values = ("", []) if (kind := filters.get("event_type")) is None else type_clause(kind)
-        return where + typed, [*values, *terms.values(), *type_values]
+        placed, positions = ("", []) if (at := filters.get("positions")) is None else _positions_clause(at)
+        return where + typed + placed, [*values, *terms.values(), *type_values, *positions]
 
 
 class Events(Sequence[Event]):

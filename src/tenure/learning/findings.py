@@ -14,6 +14,7 @@ from tenure.personas.facets import facet_of, mentioned_in, topic_of
 from tenure.personas.model import KINDS
 
 PREFIX = "learnt.finding."
+LEARNER = "agent:tenure-learn"
 MAX_VALUE, MAX_QUOTE = 200, 1000
 
 FindingKind: TypeAlias = Literal[
@@ -63,11 +64,10 @@ def _texts(content: Any) -> list[str]:
 
 def grounded(finding: Finding, text: str) -> Finding | None:
     """The finding with its quote as the user spelt it, or `None` if `text` doesn't bear it out."""
-    pattern = r"\s+".join(re.sub("['’]", "['’]", re.escape(word)) for word in finding.quote.split())
-    match = re.search(rf"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])", text, re.IGNORECASE)
-    if match is None or len(match[0]) > MAX_QUOTE:
+    quote = _as_spelt(finding.quote, text)
+    if quote is None or len(quote) > MAX_QUOTE:
         return None
-    quote, topic, said = match[0], topic_of(finding.value), mentioned_in(match[0])
+    topic, said = topic_of(finding.value), mentioned_in(quote)
     literal = finding.value.casefold() in quote.casefold()
     if finding.kind not in KINDS:  # who the user is can't be guessed, or put in other words
         whole = finding.stated and (topic <= said or (literal and not quote.isascii()))
@@ -75,3 +75,11 @@ def grounded(finding: Finding, text: str) -> Finding | None:
     facet = facet_of(finding.value) if finding.kind in ("format", "style") else None  # models mix these two up
     stated = finding.stated and (literal or bool(topic & said))
     return msgspec.structs.replace(finding, kind=facet.kind if facet else finding.kind, quote=quote, stated=stated)
+
+
+def _as_spelt(quote: str, text: str) -> str | None:
+    pattern = r"\s+".join(re.sub("['’]", "['’]", re.escape(word)) for word in quote.split())
+    whole_words = re.compile(rf"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])", re.IGNORECASE)
+    # Most quotes are exact, and `find` gets through a long message far sooner.
+    match = whole_words.match(text, max(text.find(quote), 0)) or whole_words.search(text)
+    return match[0] if match else None

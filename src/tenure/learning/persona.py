@@ -8,7 +8,7 @@ from typing import cast
 
 from tenure import Event, Invalid, Record, System
 from tenure.basics.names import Scope, brief, scope_text
-from tenure.learning.findings import PREFIX, Finding, as_finding, grounded, is_users_own, text_of
+from tenure.learning.findings import LEARNER, PREFIX, Finding, as_finding, is_users_own
 from tenure.personas.facets import Facet, facet_of, topic_of
 from tenure.personas.model import KINDS, Kind, Persona, Preference, Source
 
@@ -17,6 +17,7 @@ SESSIONS_KEY = "learnt.sessions"
 
 _ONE_AT_A_TIME = ("name", "location", "occupation", "employer", "age")
 _MOST_SOURCES = 10
+_MESSAGES_TO_A_READ = 500
 
 
 class _Witnessed:
@@ -77,19 +78,24 @@ def check_sessions(sessions: object) -> None:
 
 
 def _witnessed(system: System, scope: Scope) -> Iterator[_Witnessed]:
-    """Any agent may write an observation, so each is checked against the message that it cites."""
-    messages: dict[int, Event] = {}
-    for record in system.memory(scope).list("observation", PREFIX):
-        finding, position = as_finding(record.value), next(iter(record.because), None)
-        if finding is None or not isinstance(position, int):
-            continue
-        if position not in messages:
-            messages[position] = system.events(position - 1, limit=1)[0]
+    """Any agent may write an observation, and could make a name of any word that the user typed. Theirs don't count."""
+    found = [
+        (finding, record, position)
+        for record in system.memory(scope).list("observation", PREFIX)
+        if record.actor == LEARNER and (finding := as_finding(record.value))
+        for position in record.because[:1]
+        if isinstance(position, int)
+    ]
+    cited = sorted({position for _, _, position in found})
+    messages = {
+        message.position: message
+        for start in range(0, len(cited), _MESSAGES_TO_A_READ)
+        for message in system.events(positions=cited[start : start + _MESSAGES_TO_A_READ], limit=_MESSAGES_TO_A_READ)
+    }
+    for finding, record, position in found:
         message = messages[position]
-        if not is_users_own(message) or message.scope != record.scope or message.session_id is None:
-            continue
-        # Where retention took the transcript and left the session, the finding's own quote is all there is.
-        if finding := grounded(finding, finding.quote if message.erased else text_of(message)):
+        # An erased session has no id. One that only lost its transcript to retention does, and still counts.
+        if is_users_own(message) and message.scope == record.scope and message.session_id is not None:
             yield _Witnessed(finding, record, message)
 
 

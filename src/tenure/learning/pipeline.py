@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -14,7 +15,7 @@ from tenure import Blocked, CallFailed, Conflict, Event, Invalid, NeedsReview, N
 from tenure.basics.names import Scope, brief, scope_text
 from tenure.learning import asking
 from tenure.learning.english import extract
-from tenure.learning.findings import PREFIX, Finding, grounded, is_users_own, text_of
+from tenure.learning.findings import LEARNER, PREFIX, Finding, grounded, is_users_own, text_of
 from tenure.learning.persona import SESSIONS_KEY, check_sessions, learnt_persona
 from tenure.learning.summaries import Turn, extractive_summary
 from tenure.ledger import types
@@ -55,13 +56,17 @@ def learn(
 
     `sessions` is how many conversations an inferred trait needs; the scope keeps it. `again` reads everything anew.
     """
+    if not isinstance(run, Run):
+        raise Invalid(f"learn takes a run, from system.boot(), or the `sync` of an aio one; not {brief(run)}.")
     if type(window) is not int or not 1 <= window <= _LARGEST_WINDOW:
         raise Invalid(f"window is a number of messages from 1 to {_LARGEST_WINDOW}, not {brief(window)}.")
     overlap = min(OVERLAP, window // 4) if overlap is None else overlap
     if type(overlap) is not int or not 0 <= overlap < window:
         raise Invalid(f"overlap is a number of messages from 0 to one less than the window, not {brief(overlap)}.")
-    if model is not None and not callable(model):
-        raise Invalid(f"model is an Endpoint, or a function of messages and a schema, not {brief(model)}.")
+    if model is not None and (not callable(model) or inspect.iscoroutinefunction(model)):
+        raise Invalid(
+            f"model is an Endpoint, or a plain (not async) function of messages and a schema, not {brief(model)}."
+        )
     if sessions is not None:
         check_sessions(sessions)
     conversations = [each.id for each in run.system.sessions(scope) if each.id != _NAME]
@@ -86,7 +91,7 @@ class _Learner:
     @cached_property
     def _session(self) -> Session:
         """Opened only when there is something to write. As an agent, it could make no fact unseen."""
-        return self._run.session(_NAME, scope=self._scope, actor=f"agent:{_NAME}")
+        return self._run.session(_NAME, scope=self._scope, actor=LEARNER)
 
     def close(self) -> None:
         if "_session" in vars(self):
@@ -164,8 +169,10 @@ class _Learner:
         if not turns or not counts["messages"]:
             return [], counts
         summary = asking.ask_for_summary(self._model, turns) if self._model else extractive_summary(turns)
-        value = {"summary": summary, "messages": len(window)}
-        writes = [("summaries", f"learnt.summary.{window[0].position}", value, window)] if summary else []
+        # Where retention took the window's start, its old summary is all that is left of it, and must not be replaced.
+        read = [each for each in window if not each.erased]
+        value = {"summary": summary, "messages": len(read)}
+        writes = [("summaries", f"learnt.summary.{read[0].position}", value, read)] if summary else []
         for index, offered in self._findings(turns, counts):
             message, text = spoken[index]
             if finding := grounded(offered, text):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +10,8 @@ import msgspec
 from tenure import Event, Invalid, Record, Session
 from tenure.basics.names import brief, check_name
 from tenure.ledger import values
-from tenure.personas.facets import FACETS, facet_of, mentioned_in, topic_of
+from tenure.personas.asked import facets_asked
+from tenure.personas.facets import Facet, facet_of, mentioned_in, stems_of, topic_of
 from tenure.personas.model import Persona, Preference
 from tenure.personas.rendering import instructions
 
@@ -19,13 +19,6 @@ __all__ = ["Choice", "Options", "Routing", "route"]
 
 Options: TypeAlias = Mapping[str, Iterable[str]]
 """The names to choose among, each with the topics, styles or formats that it suits."""
-
-# A word such as "table" in a request is seldom about the answer, unless it comes after "as a" or "in".
-_LAYOUT_ASKED = [
-    (facet.name, re.compile(rf"(?<!\bnot )(?<!n't )\b(?:as|in|into|use|using) (?:an? )?(?:{facet.words})\b", re.I))
-    for facet in FACETS
-    if facet.axis == "layout"
-]
 
 
 class Choice(msgspec.Struct, frozen=True, kw_only=True):
@@ -63,7 +56,7 @@ def route(
 ) -> Routing:
     """The request counts first, then the persona's preferences in their order, then the order of the options.
 
-    Give the request as the event of its message, and `why` shows that too. With no `formats`, any can be chosen.
+    Give the request as the event of its message, and `why` shows that too. With no `formats`, any known one can be.
     """
     if not isinstance(request, Event | str) or not isinstance(persona, Persona):
         raise Invalid("route takes a session, a Persona, and the request as text or as its message's event.")
@@ -79,13 +72,15 @@ def choose(
     persona: Persona, request: str, agents: Options | None, models: Options | None, formats: Options | None
 ) -> dict[str, _Pick]:
     """What `route` would choose, by `agent`, `model` and `format`. It records nothing."""
-    said = mentioned_in(request)
+    asked = facets_asked(request)
+    wishes = frozenset(f"facet:{each.name}" for each in asked)
+    said = stems_of(request) | wishes
     picks = {
-        what: _pick(checked_options(options, f"{what}s"), said, persona)
+        what: _pick(checked_options(options, f"{what}s"), said, persona, literal=what != "format")
         for what, options in (("agent", agents), ("model", models), ("format", formats))
         if options is not None
     }
-    if formats is None and (pick := _any_format(request, persona)):
+    if formats is None and (pick := _any_format(asked, persona)):
         picks["format"] = pick
     return picks
 
@@ -103,14 +98,24 @@ def checked_options(options: Any, what: str) -> dict[str, tuple[str, ...]]:
     return checked
 
 
-def _pick(options: dict[str, tuple[str, ...]], said: frozenset[str], persona: Persona) -> _Pick:
-    asked = {name: [term for term in terms if topic_of(term) <= said] for name, terms in options.items()}
+def _pick(options: dict[str, tuple[str, ...]], said: frozenset[str], persona: Persona, *, literal: bool) -> _Pick:
+    """With `literal`, a term that names a facet also suits that very word: "technical" suits a technical problem."""
+    topics = {
+        term: {topic_of(term), *([stems] if literal and (stems := stems_of(term)) else [])}
+        for terms in options.values()
+        for term in terms
+    }
+
+    def suiting(name: str, words: frozenset[str]) -> list[str]:
+        return [term for term in options[name] if any(topic <= words for topic in topics[term])]
+
+    asked = {name: suiting(name, said) for name in options}
     most = max(map(len, asked.values()))
     left = [name for name in options if len(asked[name]) == most]
     counted: list[Preference] = []
     for preference in persona.preferences:
-        about = mentioned_in(preference.value)
-        suited = {name for name in left if any(topic_of(term) <= about for term in options[name])}
+        about = _about(preference)
+        suited = {name for name in left if suiting(name, about)}
         wanted = [name for name in left if (name in suited) != (preference.kind == "dislike")]
         if suited and wanted and (len(wanted) < len(left) or preference.kind != "dislike"):
             left = wanted
@@ -121,13 +126,21 @@ def _pick(options: dict[str, tuple[str, ...]], said: frozenset[str], persona: Pe
     return _Pick(name, ", and ".join(reasons) or "it is the default", counted, asked[name])
 
 
-def _any_format(text: str, persona: Persona) -> _Pick | None:
-    if asked := next((name for name, asking in _LAYOUT_ASKED if asking.search(text)), None):
-        return _Pick(asked, "the request asks for it", [], [asked])
+def _about(preference: Preference) -> frozenset[str]:
+    """A taste for long walks says nothing of the length of answers."""
+    if preference.kind in ("format", "style"):
+        return mentioned_in(preference.value)
+    return stems_of(preference.value) | topic_of(preference.value)
+
+
+def _any_format(asked: list[Facet], persona: Persona) -> _Pick | None:
+    """Only one that is known by name. Any other is in the user's words, which a decision must not hold."""
+    if layout := next((each.name for each in asked if each.axis == "layout"), None):
+        return _Pick(layout, "the request asks for it", [], [layout])
     for preference in persona.preferences:
-        facet = facet_of(preference.value)
-        if preference.kind == "format" and (facet is None or facet.axis in ("layout", "markup")):
-            return _Pick(facet.name if facet else preference.value, _reason(preference), [preference], [])
+        facet = facet_of(preference.value) if preference.kind == "format" else None
+        if facet and facet.axis in ("layout", "markup"):
+            return _Pick(facet.name, _reason(preference), [preference], [])
     return None
 
 

@@ -31,7 +31,9 @@ class Router:
 
     def route(self, conversation: Conversation, request: str, *, agent: bool = True) -> Routing:
         persona, agents = self.persona(conversation), self.agents if agent else None
-        return conversation.write(lambda session: route(session, persona, request, agents=agents, models=self.models))
+        return conversation.write(
+            lambda session: route(session, persona, request, agents=agents, models=self.models), conduct=True
+        )
 
 
 def suits_of(models: Models | None) -> Options | None:

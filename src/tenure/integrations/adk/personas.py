@@ -9,7 +9,7 @@ from google.adk.agents.context import Context
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins import BasePlugin
-from google.genai.types import ModelContent, Part
+from google.genai.types import Content, ModelContent, Part
 
 import tenure
 from tenure.integrations._shared.personas import Router
@@ -21,7 +21,7 @@ _TRANSFER = "transfer_to_agent"
 
 
 class PersonaPlugin(BasePlugin):
-    """Routes once a turn, and adds the persona to each request's instructions. List it before `TenurePlugin`.
+    """Routes once a turn, and adds the persona to each request's instructions. List it after `TenurePlugin`.
 
     `agents` names agents that can transfer to one another. `models` names models of the agents' own provider.
     """
@@ -43,10 +43,9 @@ class PersonaPlugin(BasePlugin):
     async def before_model_callback(self, *, callback_context: Context, llm_request: LlmRequest) -> LlmResponse | None:
         routing = self._routed.get(callback_context.invocation_id)
         if routing is None:
-            parts = callback_context.user_content.parts if callback_context.user_content else None
-            request = "\n".join(part.text for part in parts or () if part.text)
+            request, resumed = _request_in(callback_context)
             conversation = self._whereabouts.conversation(callback_context)
-            may_transfer = _TRANSFER in llm_request.tools_dict
+            may_transfer = _TRANSFER in llm_request.tools_dict and not resumed  # an agent finishes what it began
             routing = await asyncio.to_thread(self._router.route, conversation, request, agent=may_transfer)
             self._routed[callback_context.invocation_id] = routing
             if routing.agent and routing.agent.name != callback_context.agent_name:
@@ -63,3 +62,16 @@ class PersonaPlugin(BasePlugin):
 
     async def on_run_error_callback(self, *, invocation_context: InvocationContext, error: Exception) -> None:
         self._routed.pop(invocation_context.invocation_id, None)
+
+
+def _request_in(context: Context) -> tuple[str, bool]:
+    """The user's latest words, and whether they have since answered a tool that waited, as for a confirmation."""
+    sent = [each.content for each in context.session.events if each.author == "user" and each.content]
+    resumed = bool(sent) and any(part.function_response for part in sent[-1].parts or ())
+    if resumed:
+        return next(filter(None, map(_text_of, reversed(sent))), ""), True
+    return _text_of(context.user_content), False
+
+
+def _text_of(content: Content | None) -> str:
+    return "\n".join(part.text for part in (content.parts if content else None) or () if part.text)

@@ -50,8 +50,8 @@ class TenurePlugin(BasePlugin):
         self._whereabouts = Whereabouts(run, actor, reads)
         self._gate = ToolGate("adk", tools)
         self._ungoverned = frozenset([ungoverned] if isinstance(ungoverned, str) else ungoverned)
-        # By invocation, then by branch and agent: the model that was asked, and when.
-        self._asked: dict[str, dict[tuple[str | None, str], tuple[str | None, float]]] = {}
+        # By invocation, then by branch and agent: the request, whose model a later plugin may change, and when.
+        self._asked: dict[str, dict[tuple[str | None, str], tuple[LlmRequest, float]]] = {}
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
         presence.mark_governed(invocation_context.invocation_id)
@@ -77,7 +77,7 @@ class TenurePlugin(BasePlugin):
         for tool in llm_request.tools_dict.values():
             self._guard(tool)
         asked = self._asked.setdefault(callback_context.invocation_id, {})
-        asked[callback_context.branch, callback_context.agent_name] = (llm_request.model, time.perf_counter())
+        asked[callback_context.branch, callback_context.agent_name] = (llm_request, time.perf_counter())
 
     async def after_model_callback(self, *, callback_context: Context, llm_response: LlmResponse) -> None:
         if not llm_response.partial:
@@ -117,7 +117,7 @@ class TenurePlugin(BasePlugin):
 
     async def _record_usage(self, context: Context, response: LlmResponse, error: str | None) -> None:
         asked = self._asked.get(context.invocation_id, {})
-        model, started = asked.pop((context.branch, context.agent_name), (None, None))
+        request, started = asked.pop((context.branch, context.agent_name), (None, None))
         if not asked:
             self._asked.pop(context.invocation_id, None)
         used = response.usage_metadata
@@ -129,7 +129,7 @@ class TenurePlugin(BasePlugin):
 
         usage = partial(
             tenure.Session.usage,
-            model=model or response.model_version or "unknown",
+            model=(request.model if request else None) or response.model_version or "unknown",
             input_tokens=count("prompt", "tool_use_prompt"),
             output_tokens=count("candidates", "thoughts"),
             cached_tokens=count("cached_content"),

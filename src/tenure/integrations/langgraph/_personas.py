@@ -44,7 +44,8 @@ class PersonaMiddleware(AgentMiddleware[Any, Any, Any]):
             persona = self._router.persona(conversation)
             request = _request_in(state["messages"] if isinstance(state, dict) else state.messages)
             chosen = choose(persona, request, options, None, None)["agent"]  # the node will choose its own format
-            return conversation.write(lambda session: record(session, persona, request, "agent", chosen)).name
+            conversation.write(lambda session: record(session, persona, request, "agent", chosen), conduct=True)
+            return chosen.name
 
         return pick
 
