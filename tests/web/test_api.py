@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 import tenure
+from tenure.mcp.http import listen
 from tenure.web import verification
 from tenure.web.handles import Handles
 from tenure.web.idempotency import Claim
@@ -164,6 +166,13 @@ def test_bodies_and_rates_are_limited(run):
             last = [client.get("/v1/me") for _ in range(8)][-1]
             assert (last.status_code, 0 < int(last.headers["retry-after"]) <= 15) == (429, True)
         assert server.client(server.token("read")).get("/v1/me").status_code == 200
+
+
+def test_answers_are_not_held_back_to_fill_a_packet():
+    with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        accepted, _ = listener.accept()
+        with accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_requests_are_earned_back_evenly_and_not_hoarded():

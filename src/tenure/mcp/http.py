@@ -37,11 +37,14 @@ def default_token_file(system_id: str, scope: Scope) -> Path:
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:  # the second is a name that can't be encoded
         number = getattr(error, "errno", None) or 0
         cause = os.strerror(number) if number > 0 else "no such address"
         raise Invalid(f"Can't listen on {host}, port {port}: {cause}. Choose another --host or --port.") from None
+    # asyncio sets this only on sockets of its own making. Without it, each answer on a kept connection waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:
