@@ -21,12 +21,13 @@ what merely used to be so, and what is merely not disliked. So only findings tha
 A finding matches an item if the kinds are equal, and the words of one value are all among those of the other. Words
 are compared by their stems, without case, accents or stop words; synonyms don't match. Each finding matches at most
 one item, and each item one finding. Precision is matches over findings, and recall is matches over items.
+
+The set is for measuring only. If the rules are ever changed to suit it, write a new one.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import Result
@@ -56,9 +57,15 @@ def score(lines: list[dict]) -> tuple[int, int, int]:
     return matched, found, expected
 
 
-def measure(folder: Path) -> Iterator[Result]:
-    lines = [json.loads(line) for line in STATEMENTS.read_text(encoding="utf-8").split("\n") if line.strip()]
+def statements() -> list[dict]:
+    return [json.loads(line) for line in STATEMENTS.read_text(encoding="utf-8").split("\n") if line.strip()]
+
+
+def measure(folder: Path) -> list[Result]:
+    """Prints its figures and gives none to the performance page: they stand in docs/learning.md."""
+    lines = statements()
     matched, found, expected = score(lines)
     among = f"in {len(lines)} model-labelled statements"
-    yield Result("No-model extractor: precision", matched / max(found, 1), f"{matched} of {found} findings, {among}")
-    yield Result("No-model extractor: recall", matched / max(expected, 1), f"{matched} of {expected} items, {among}")
+    print(Result("No-model extractor: precision", matched / max(found, 1), f"{matched} of {found} findings, {among}"))
+    print(Result("No-model extractor: recall", matched / max(expected, 1), f"{matched} of {expected} items, {among}"))
+    return []

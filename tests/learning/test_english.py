@@ -1,9 +1,12 @@
 """The extractor that needs no model. `~` marks a hint, and `-` what has ended."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks import bench_extractor
 from tenure.learning import extract
 from tenure.learning.findings import grounded
 
@@ -143,3 +146,12 @@ def test_any_text_gives_quotes_that_stand_in_it(words):
 @pytest.mark.parametrize("word", ["really", "please", "so", "A", "my", "'a", "fix"])
 def test_a_long_run_of_one_word_is_got_through(word):
     assert extract(f"I {f'{word} ' * 60}x. " * 20 + "I like tea.")[-1].value == "tea"
+
+
+def test_the_docs_give_the_figures_that_the_benchmark_measures():
+    lines = bench_extractor.statements()
+    matched, found, expected = bench_extractor.score(lines)
+    page = (Path(__file__).parents[2] / "docs" / "learning.md").read_text(encoding="utf-8")
+    assert f"| Precision | {matched / found:.2f} | {matched} of {found} findings |" in page
+    assert f"| Recall | {matched / expected:.2f} | {matched} of {expected} items |" in page
+    assert f"{len(lines)} model-labelled statements" in page
