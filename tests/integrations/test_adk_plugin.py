@@ -1,21 +1,23 @@
 """`TenurePlugin` and the memory tools, under ADK's own runner."""
 
 import copy
+from datetime import timedelta
 
+import mcp.types
 import pytest
 from google.adk import Agent, Workflow
 from google.adk.agents.run_config import RunConfig
 from google.adk.code_executors import BuiltInCodeExecutor
 from google.adk.models import LlmResponse
 from google.adk.plugins import BasePlugin
-from google.adk.sessions import InMemorySessionService
+from google.adk.sessions import BufferedSessionService, BufferedSessionServiceConfig, InMemorySessionService
 from google.adk.sessions.base_session_service import GetSessionConfig
 from google.adk.tools import AgentTool, FunctionTool, ToolContext, google_search
 from google.genai import types
 
 import tenure
 from tenure.integrations.adk import TenurePlugin, TenureSessionService, memory_tools
-from tests.integrations.adk_scripts import SCOPE, Script, answers, call, runner_of, stored, turn
+from tests.integrations.adk_scripts import CHAT, SCOPE, Script, answers, call, runner_of, stored, turn, wait
 from tests.support import HUMAN
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*EXPERIMENTAL")
@@ -253,3 +255,53 @@ def test_a_transfer_is_a_call_and_the_next_agent_acts_in_its_own_name(run, syste
         ("transfer_to_agent", "agent:clerk", "ok"),
         ("pay", "agent:cashier", "ok"),
     ]
+
+
+def test_a_workflows_tool_node_does_not_run_without_the_plugin(run, pay, paid):
+    def amount():
+        return {"amount": 7}
+
+    with pytest.raises(tenure.Invalid, match="no TenurePlugin"):
+        turn(runner_of(run, root=Workflow(name="flow", edges=[("START", amount, FunctionTool(pay))]), plugins=[]))
+    assert paid == []
+
+
+def test_a_buffering_service_needs_the_plugin_too_and_is_flushed_before_a_tool(run, system, paid):
+    def pay() -> None:
+        paid.append(system.payloads(last=1, event_type="session.message")[0][2]["content"][0]["function_call"]["name"])
+
+    def buffered():
+        config = BufferedSessionServiceConfig(max_write_delay=timedelta(hours=1))
+        return BufferedSessionService(TenureSessionService(run), config=config)
+
+    with pytest.raises(tenure.Invalid, match="no TenurePlugin"):
+        turn(runner_of(run, pay, plugins=[], service=buffered()), call("pay"))
+    runner = runner_of(run, pay, *memory_tools(), service=buffered())
+    turn(runner, remember("vegan"), call("pay"), text="I am vegan")
+    assert paid == ["pay"] and system.memory(SCOPE).get("profile.vegan").trust == "quoted"
+
+
+def test_options_under_a_misspelt_name_are_refused(run, pay, paid):
+    with pytest.raises(RuntimeError, match="options for 'pays'"):
+        turn(runner_of(run, pay, plugins=[TenurePlugin(tools={"pays": {"destructive": True}})]), call("pay", amount=1))
+    assert paid == []
+
+
+def test_an_mcp_tool_that_calls_itself_destructive_is_held(run, pay, paid):
+    tool = FunctionTool(pay)
+    tool.raw_mcp_tool = mcp.types.Tool.model_validate(
+        {"name": "pay", "inputSchema": {"type": "object"}, "annotations": {"destructiveHint": True}}
+    )
+    assert "held" in answers(turn(runner_of(run, tool), call("pay", amount=1)))[0]["error"] and paid == []
+
+
+@pytest.mark.parametrize("hide", ["rewind", "delete"])
+def test_a_hidden_message_cannot_be_quoted(run, system, hide):
+    runner = runner_of(run, *memory_tools(only=["remember"]))
+    first = turn(runner, text="I am vegan")[0].invocation_id
+    if hide == "rewind":
+        wait(runner.rewind_async(user_id="ana", session_id="chat", rewind_before_invocation_id=first))
+    else:
+        wait(runner.session_service.delete_session(**CHAT))
+    turn(runner, remember("vegan"), remember("tall"), text="I am tall")
+    assert [each.value for each in system.memory(SCOPE).list()] == ["tall"]

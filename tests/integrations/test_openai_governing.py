@@ -22,13 +22,14 @@ from agents import (
     tool_output_guardrail,
 )
 from agents.mcp import MCPServer
+from agents.testing import ScriptedModel
 from mcp import types
 from openai.types.responses import ResponseCustomToolCall
 from pydantic import BaseModel
 
 import tenure
 from tenure.capabilities import current_call
-from tenure.integrations.openai_agents import TenureSession, govern
+from tenure.integrations.openai_agents import TenureSession, _sdk, govern
 from tests.integrations.openai_scripts import answers, calls, says, script, turn
 from tests.support import only_sqlite
 
@@ -310,9 +311,28 @@ def test_usage_is_recorded_and_the_agents_own_hooks_still_run(session, system):
             heard.append("answer")
 
     model = script()
+    model.model = "large-2"
     model.set_default_usage(Usage(requests=1, input_tokens=30, output_tokens=4))
     agent = govern(Agent("a", model="small-1", hooks=Own()), session)
     turn(agent, session, run_config=RunConfig(model=model))
     [(_, _, used)] = system.payloads(event_type="session.model_called")
-    assert (used["model"], used["input_tokens"], used["output_tokens"]) == ("small-1", 30, 4)
+    assert (used["model"], used["input_tokens"], used["output_tokens"]) == ("large-2", 30, 4)
     assert used["latency_ms"] >= 0 and heard == ["start", "answer"]
+
+
+@only_sqlite
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_request_that_fails_is_recorded_but_only_for_a_governed_agent(session, system, streamed):
+    for agent in (govern(Agent("a"), session), Agent("b")):
+        with pytest.raises(ConnectionError):
+            turn(agent, session, streamed=streamed, run_config=RunConfig(model=ScriptedModel([ConnectionError()])))
+    used = [payload for _, _, payload in system.payloads(event_type="session.model_called")]
+    assert [(each["model"], each["error"]) for each in used] == [("ScriptedModel", "ConnectionError")]
+
+
+@only_sqlite
+def test_an_sdk_that_hides_the_agent_behind_a_tool_is_refused(session, monkeypatch):
+    monkeypatch.setattr(Agent, "as_tool", lambda *_: function_tool(lambda: None, name_override="inner"))
+    _sdk.check.cache_clear()
+    with pytest.raises(tenure.Invalid, match="can't gate tools under openai-agents"):
+        govern(Agent("a"), session)

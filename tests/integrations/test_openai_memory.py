@@ -82,3 +82,13 @@ def test_text_that_only_wears_the_users_role_is_no_evidence(run, system, way):
 def test_a_misspelt_choice_is_refused(backend):
     with pytest.raises(tenure.Invalid, match="no memory tool 'recal'"):
         memory_tools(only=["recal"])
+
+
+@pytest.mark.parametrize("hide", ["pop_item", "clear_session"])
+def test_a_hidden_message_cannot_be_quoted(run, system, hide):
+    session = TenureSession(run, "chat", scope="ana")
+    asyncio.run(session.add_items([{"role": "user", "content": "I am vegan"}]))
+    asyncio.run(getattr(session, hide)())
+    agent = govern(Agent("a", tools=memory_tools()), session)
+    [told] = answers(agent, session, calls("remember", key="profile.diet", value="vegan", quote="I am vegan"))
+    assert "No recent message" in told and system.memory("ana").list() == []

@@ -12,7 +12,7 @@ import tenure
 from tenure.integrations.openai_agents import TenureSession
 from tenure.integrations.openai_agents._items import item_of, message_of
 from tests.integrations.openai_scripts import says, script, turn
-from tests.support import only_sqlite
+from tests.support import HUMAN, only_sqlite
 
 CALL = {"type": "function_call", "call_id": "c1", "name": "look", "arguments": "{}"}
 OUTPUT = {"type": "function_call_output", "call_id": "c1", "output": "a\x00b \ud83d"}
@@ -173,3 +173,15 @@ def test_a_missing_sdk_says_what_to_install():
         "pip install '.[openai-agents]'"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+@only_sqlite
+def test_what_was_hidden_stays_so_when_the_applications_events_expire(run, clock):
+    session = TenureSession(run, "hidden", scope="ana")
+    for hide in (session.clear_session, session.pop_item):
+        asyncio.run(session.add_items([{"role": "user", "content": "Forget this"}]))
+        asyncio.run(hide())
+    run.retention.adopt("events", "1d", actor=HUMAN)
+    clock.advance("2d")
+    run.retention.enforce()
+    assert asyncio.run(session.get_items()) == []

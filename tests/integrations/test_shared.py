@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import inspect
 import os
+import re
 import threading
 import weakref
 
@@ -13,13 +14,16 @@ import pytest
 import tenure
 from tenure.capabilities import current_call
 from tenure.integrations._shared import (
+    REFUSALS,
     Conversation,
     ToolGate,
+    Write,
     chosen_tools,
     conversations,
     is_refusal,
     refusal_text,
     storable,
+    threads,
 )
 from tests.support import HUMAN, finish, only_sqlite, start
 
@@ -167,3 +171,58 @@ def test_the_memory_tools_reach_no_other_scope_and_act_only_as_an_agent(chat, ru
     assert "Acme" not in why(chat, record=s.observe("Acme charges 40").id)
     with pytest.raises(tenure.Invalid, match="agent:NAME"):
         why(Conversation(run, "chat", scope="ana", actor=HUMAN), record="x")
+
+
+@only_sqlite
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("observe", {"value": "Likes tea"}),
+        ("decide", {"decision": "Order tofu", "based_on": ["world_state:profile.diet"], "risk": "low"}),
+        ("remember", {"key": "boss", "value": "Bo", "quote": "My boss is Bo"}),
+        ("retract", {"record": "world_state:profile.diet", "reason": "Wrong"}),
+    ],
+)
+def test_a_memory_tool_writes_anew_only_once_its_answer_has_arrived(chat, system, name, arguments):
+    remember, tool = chosen_tools(["remember", name])
+    chat.write(lambda session: session.message("user", "I am vegan. My boss is Bo."))
+    remember(chat, key="profile.diet", value="vegan", quote="I am vegan")
+
+    def made():
+        answer = tool(chat, **arguments)
+        return answer, re.findall(r"(?:rec|prop)_\w+", answer), len(system.events(event_type="memory.write_proposed"))
+
+    answer, named, count = made()
+    assert named and made()[1:] == (named, count)
+    chat.write(lambda session: session.message("tool", answer))
+    assert made()[2] == count + 1
+
+
+@only_sqlite
+@pytest.mark.parametrize("used_before", [False, True])
+def test_a_frameworks_tool_and_a_registered_one_cannot_share_a_name(chat, run, s, used_before):
+    if used_before:
+        GATE.call(chat, SEND, {}, lambda: None, step=None)
+    run.register(lambda: "mine", name="send")
+    with pytest.raises(tenure.TenureError, match="Rename one") as clash:
+        GATE.call(chat, SEND, {}, pytest.fail, step=None)
+    assert not isinstance(clash.value, REFUSALS) and s.call("send") == "mine"
+
+
+def test_writes_past_the_last_thread_wait_their_turn_and_a_cancellation_waits_for_its_write():
+    go, done = threading.Event(), []
+
+    async def scenario():
+        writes = [Write(lambda n=n: go.wait() and (done.append(n) or 1 / n)) for n in range(threads.MOST_THREADS + 9)]
+        failing, cancelled, *rest = [asyncio.create_task(each.outcome()) for each in writes]
+        for _ in range(3):
+            await asyncio.sleep(0)
+            cancelled.cancel()
+        await asyncio.sleep(0)
+        assert not cancelled.done()
+        go.set()
+        assert await asyncio.gather(*rest) == [1 / n for n in range(2, len(writes))]
+        errors = await asyncio.gather(failing, cancelled, return_exceptions=True)
+        assert list(map(type, errors)) == [ZeroDivisionError, asyncio.CancelledError] and 1 in done
+
+    asyncio.run(scenario())

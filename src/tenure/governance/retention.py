@@ -33,6 +33,7 @@ KINDS = {
     "refusals": "proposals that were blocked, rejected, vetoed or ended",
 }
 _TRANSCRIPT_TYPES = (types.MESSAGE, types.SPAN_STARTED, types.SPAN_ENDED, types.PROTOTYPE_LINE)
+_TRANSCRIPT_FAMILY = "transcript."  # an application's own events that hide messages, and so must last as long
 
 FIRST_SWEEP_SECONDS = 60.0
 SWEEP_SECONDS = 3600.0
@@ -163,7 +164,7 @@ class _Reachable:
 
 
 def _kind_of(envelope: Envelope) -> str | None:
-    if envelope.type in _TRANSCRIPT_TYPES or envelope.call is not None:
+    if envelope.type in _TRANSCRIPT_TYPES or envelope.call is not None or envelope.type.startswith(_TRANSCRIPT_FAMILY):
         return "transcripts"
     if envelope.type in (types.STATE_PUT, types.STATE_DELETED):
         return "state"

@@ -12,11 +12,13 @@ from tenure.basics.names import parse_scope
 from tenure.basics.times import to_datetime
 from tenure.errors import Invalid
 from tenure.journal.view import damaged
-from tenure.ledger.envelope import Envelope, decode_envelope, open_body, plain_payload
+from tenure.ledger.envelope import Envelope, decode_envelope, open_body, open_payloads, plain_payload
 from tenure.storage.interface import Reader, query_in
 
 Stored: TypeAlias = tuple[Envelope, bytes | None]
 Payload: TypeAlias = tuple[int, str, Any]  # position, event type, payload
+
+_DECODED_AT_ONCE = 256
 
 
 class Event(msgspec.Struct, frozen=True, gc=False):
@@ -65,13 +67,22 @@ def decode_rows(rows: Sequence[Sequence[Any]]) -> list[Stored]:
 
 def payloads_of(rows: Sequence[Sequence[Any]]) -> list[Payload]:
     """Reads rows of (position, type, body)."""
-    found, position = [], 0
+    found: list[Payload] = []
+    for start in range(0, len(rows), _DECODED_AT_ONCE):
+        positions, kinds, bodies = zip(*rows[start : start + _DECODED_AT_ONCE], strict=True)
+        try:
+            payloads = open_payloads(bodies)
+        except (msgspec.MsgspecError, Invalid):
+            payloads = list(map(_payload_at, positions, bodies))  # to name the damaged one
+        found += zip(positions, kinds, payloads, strict=True)
+    return found
+
+
+def _payload_at(position: int, body: bytes) -> Any:
     try:
-        for position, kind, body in rows:
-            found.append((position, kind, open_body(body).payload))
+        return open_body(body).payload
     except (msgspec.MsgspecError, Invalid) as error:
         raise damaged(position, error) from None
-    return found
 
 
 def events_at(reader: Reader, positions: Sequence[int]) -> list[Event]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from typing import Any, TypeAlias
 
@@ -75,8 +75,13 @@ class Body(msgspec.Struct, omit_defaults=True, gc=False):
     actor: str | None = None  # where it isn't the session's own
 
 
+class _PayloadOnly(msgspec.Struct, gc=False):
+    payload: Any
+
+
 _encode = msgspec.json.Encoder().encode
 _decode_body = msgspec.json.Decoder(Body).decode
+_decode_payloads = msgspec.json.Decoder(list[_PayloadOnly]).decode
 _TAG_SIGN = ord(values.TAG[0])  # one byte is sought many times faster than several
 
 encode_envelope = _encode
@@ -102,6 +107,19 @@ def open_body(stored: bytes) -> Body:
     if _TAG_SIGN in stored and values.TAG_BYTES in stored:
         body.payload = values.untag(body.payload)
     return body
+
+
+def open_payloads(bodies: Sequence[bytes]) -> list[Any]:
+    """The payloads of many bodies. One call to the decoder is much quicker than one for each."""
+    joined = b"[%b]" % b",".join(bodies)
+    payloads = [each.payload for each in _decode_payloads(joined)]
+    if len(payloads) != len(bodies):
+        raise Invalid("A body is not one JSON object.")
+    if _TAG_SIGN not in joined or values.TAG_BYTES not in joined:
+        return payloads
+    return [
+        values.untag(each) if values.TAG_BYTES in body else each for each, body in zip(payloads, bodies, strict=True)
+    ]
 
 
 def plain_payload(stored: bytes) -> Any:

@@ -1,27 +1,29 @@
 """What the integrations have in common. It imports no framework, and none of it is public.
 
 - `Conversation`: a session by name, whose open handle is shared within the process.
-- `MEMORY_TOOLS`: the memory tools for a model.
+- `chosen_tools`: the memory tools for a model.
 - `ToolGate`: puts a call that a framework runs itself through the capability bus.
+- `Write`: a write on a worker thread, which a cancellation waits for.
 - `needs_extra`: the error for a framework that isn't installed.
 """
 
 from tenure.integrations._shared.conversations import DEFAULT_ACTOR, Conversation
 from tenure.integrations._shared.extras import needs_extra
 from tenure.integrations._shared.gating import GatedCall, ToolGate, ToolOptions
-from tenure.integrations._shared.memory_tools import MEMORY_TOOLS, MemoryTool, chosen_tools, is_memory_tool
+from tenure.integrations._shared.memory_tools import MemoryTool, chosen_tools, is_memory_tool
 from tenure.integrations._shared.refusals import REFUSALS, is_refusal, refusal_text
 from tenure.integrations._shared.storable import storable
+from tenure.integrations._shared.threads import Write
 
 __all__ = [
     "DEFAULT_ACTOR",
-    "MEMORY_TOOLS",
     "REFUSALS",
     "Conversation",
     "GatedCall",
     "MemoryTool",
     "ToolGate",
     "ToolOptions",
+    "Write",
     "chosen_tools",
     "is_memory_tool",
     "is_refusal",

@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from difflib import get_close_matches
 from typing import Any, TypedDict
 from weakref import WeakKeyDictionary
 
@@ -99,6 +100,16 @@ class ToolGate:
         fields: dict[str, Any] = {**hints, **self.options.get(name, {})}
         return Descriptor(name, description or "", self.provider, input_schema, **fields)
 
+    def refuse_misspelt(self, names: Iterable[str]) -> None:
+        """Options under a wrong name would leave the tool without them. Another agent's tools may be named, though."""
+        present = set(names)
+        for declared in sorted(self.options.keys() - present):
+            if near := get_close_matches(declared, sorted(present - self.options.keys()), n=1, cutoff=0.85):
+                raise tenure.Invalid(
+                    f"There are options for {brief(declared)}, and none for the tool {brief(near[0])}. "
+                    "Correct the name, or declare both."
+                )
+
     def begin(
         self, conversation: Conversation, descriptor: Descriptor, arguments: Mapping[str, Any], *, step: Any
     ) -> GatedCall:
@@ -110,10 +121,8 @@ class ToolGate:
 
         def begin(session: tenure.Session) -> PendingCall:
             with declared.lock:  # two agents may have different tools of one name
-                if declared.descriptor != descriptor:
-                    with turn_of(None):  # the tools and their options are the application's
-                        conversation.run.capabilities.declare(descriptor)
-                    declared.descriptor = descriptor
+                with turn_of(None):  # the tools and their options are the application's
+                    declared.declare(conversation.run, descriptor)
                 return session.begin_call(descriptor.name, kept, idempotency_key=key)
 
         return GatedCall(conversation.write(begin, conduct=True), key)
@@ -179,6 +188,11 @@ class ToolGate:
         return result
 
 
+def warns_of_itself(mcp_annotations: object) -> bool:
+    """An MCP server is believed only when it calls its own tool destructive."""
+    return any(getattr(mcp_annotations, name, None) for name in ("destructive_hint", "destructiveHint"))
+
+
 def _raise_if_doubtful(failure: tenure.CallFailed, error: BaseException) -> None:
     if failure.status == "unknown" and isinstance(error, Exception):
         raise failure from error
@@ -196,7 +210,20 @@ class _Declaration:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.descriptor: Descriptor | None = None
+        self._descriptor: Descriptor | None = None
+
+    def declare(self, run: tenure.Run, descriptor: Descriptor) -> None:
+        """A clash is none of `REFUSALS`, as no model can mend it."""
+        standing = next((each for each in run.capabilities.registered() if each.name == descriptor.name), None)
+        if standing is not None and standing != self._descriptor:
+            raise tenure.TenureError(
+                f"The agent's tool {brief(descriptor.name)} has the name of a tool that this run registered. Rename "
+                "one of them; or, if it only passes the call on to that tool, let it run ungoverned.",
+                code="tool_name_taken",
+            )
+        if standing != descriptor:
+            run.capabilities.declare(descriptor)
+            self._descriptor = descriptor
 
 
 _declarations: WeakKeyDictionary[tenure.Run, dict[str, _Declaration]] = WeakKeyDictionary()
@@ -206,5 +233,12 @@ def _declarations_of(run: tenure.Run) -> dict[str, _Declaration]:
     return _declarations.setdefault(run, {})
 
 
+def _free_locks() -> None:
+    """A forked child keeps its parent's tools, but not the threads that held these."""
+    for declarations in _declarations.values():
+        for each in declarations.values():
+            each.lock = threading.Lock()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_declarations.clear)
+    os.register_at_fork(after_in_child=_free_locks)

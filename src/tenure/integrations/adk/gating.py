@@ -18,6 +18,7 @@ from google.adk.tools.tool_context import ToolContext
 import tenure
 from tenure.capabilities import Descriptor
 from tenure.integrations._shared import REFUSALS, Conversation, GatedCall, ToolGate, refusal_text
+from tenure.integrations._shared.gating import warns_of_itself
 from tenure.integrations.adk import presence
 from tenure.integrations.adk.messages import plain
 from tenure.integrations.adk.reruns import origin_of
@@ -86,7 +87,10 @@ def _describe(gate: ToolGate, tool: BaseTool) -> Descriptor:
     elif declaration and declaration.parameters:
         schema = declaration.parameters.json_schema.model_dump(mode="json", by_alias=True, exclude_none=True)
     harmless = tool.name in _HARMLESS and getattr(tool, "func", tool).__module__.startswith("google.adk.")
-    hints = {"read_only": True} if harmless and not gate.options.get(tool.name, {}).get("destructive") else {}
+    declared = gate.options.get(tool.name, {})
+    hints = {"read_only": True} if harmless and not declared.get("destructive") else {}
+    if warns_of_itself(getattr(getattr(tool, "raw_mcp_tool", None), "annotations", None)):
+        hints = {"destructive": not declared.get("read_only")}
     return gate.describe(tool.name, tool.description, schema, **hints)
 
 

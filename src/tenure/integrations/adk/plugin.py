@@ -10,10 +10,8 @@ from typing import Any
 
 from google.adk.agents import BaseAgent, InvocationContext
 from google.adk.agents.context import Context
-from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
-from google.adk.plugins import BasePlugin
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
@@ -23,13 +21,13 @@ from tenure.basics.names import Scope, brief
 from tenure.integrations._shared import ToolGate, ToolOptions, is_memory_tool
 from tenure.integrations.adk import presence
 from tenure.integrations.adk.gating import run_gated
-from tenure.integrations.adk.whereabouts import Whereabouts
+from tenure.integrations.adk.whereabouts import Whereabouts, until_stored
 
 # The kinds of tool in a model's request whose calls come back to ADK. The provider runs all others itself.
 _RUN_BY_ADK = ("function_declarations", "computer_use")
 
 
-class TenurePlugin(BasePlugin):
+class TenurePlugin(presence.GatingPlugin):
     """Puts each tool call through the capability bus, and records each call to a model. List it first.
 
     With no `run`, it uses that of the runner's `TenureSessionService`. `tools` declares what each tool is like,
@@ -53,12 +51,6 @@ class TenurePlugin(BasePlugin):
         # By invocation, then by branch and agent: the request, whose model a later plugin may change, and when.
         self._asked: dict[str, dict[tuple[str | None, str], tuple[LlmRequest, float]]] = {}
 
-    async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
-        presence.mark_governed(invocation_context.invocation_id)
-
-    async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
-        presence.mark_governed(event.invocation_id)
-
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
         self._asked.pop(invocation_context.invocation_id, None)
 
@@ -74,6 +66,7 @@ class TenurePlugin(BasePlugin):
             for kind, given in getattr(offered, "__dict__", {}).items():
                 if given is not None and kind not in _RUN_BY_ADK:
                     self._require_opt_out(kind, "the model's provider runs it")
+        self._gate.refuse_misspelt(llm_request.tools_dict)
         for tool in llm_request.tools_dict.values():
             self._guard(tool)
         asked = self._asked.setdefault(callback_context.invocation_id, {})
@@ -157,4 +150,5 @@ class _Guard:
         if plugin is None or not plugin._gates(tool):
             return await run_tool()
         conversation = plugin._whereabouts.conversation(tool_context)
+        await until_stored(tool_context)  # a rerun is known by the call's own event
         return await run_gated(plugin._gate, conversation, tool, args, tool_context, run_tool)

@@ -1,35 +1,60 @@
-"""What the plugin tells the services: which invocations it governs, and when a tool is running."""
+"""What the plugin and the services know of each other: that the plugin is there, and when a tool is running."""
 
 from __future__ import annotations
 
-import threading
-from collections import OrderedDict
 from contextvars import ContextVar
+from functools import cache, wraps
+from typing import Any
+
+from google.adk.agents import InvocationContext
+from google.adk.plugins import BasePlugin
+from google.adk.plugins.plugin_manager import PluginManager
 
 import tenure
 from tenure.basics.names import brief
 from tenure.integrations._shared import Conversation
 
-_MOST_INVOCATIONS = 10_000
+# Starts the marker of a session object that no runner may use without the plugin. It passes through wrappers.
+NEEDS_PLUGIN = "gated "
 
 # The session whose tool this task runs. What a tool says to a nested runner is not the user's.
 caller: ContextVar[Conversation | None] = ContextVar("tenure_adk_caller", default=None)
 
-_governed: OrderedDict[int, None] = OrderedDict()
-_lock = threading.Lock()
+
+class GatingPlugin(BasePlugin):
+    """`TenurePlugin`, for the modules that it imports."""
 
 
-def mark_governed(invocation_id: str) -> None:
-    """The mark outlives the invocation, as a buffering service may store its events later."""
-    with _lock:
-        _governed[hash(invocation_id)] = None
-        _governed.move_to_end(hash(invocation_id))
-        if len(_governed) > _MOST_INVOCATIONS:
-            _governed.popitem(last=False)
+@cache
+def watch_runners() -> None:
+    """ADK only logs a plugin that didn't load, and shows a session service nothing of its runner.
+
+    So the check stands where every runner asks its plugins: before a run, and before a tool.
+    """
+    before_run, before_tool = PluginManager.run_before_run_callback, PluginManager.run_before_tool_callback
+
+    @wraps(before_run)
+    async def start(manager: PluginManager, **given: Any) -> Any:
+        _require_plugin(manager, given["invocation_context"])
+        return await before_run(manager, **given)
+
+    @wraps(before_tool)
+    async def call(manager: PluginManager, **given: Any) -> Any:
+        _require_plugin(manager, given["tool_context"])
+        return await before_tool(manager, **given)
+
+    PluginManager.run_before_run_callback = start  # type: ignore[assignment]
+    PluginManager.run_before_tool_callback = call  # type: ignore[assignment]
 
 
-def is_governed(invocation_id: str) -> bool:
-    return hash(invocation_id) in _governed
+def _require_plugin(manager: PluginManager, context: InvocationContext) -> None:
+    marker = getattr(getattr(context, "session", None), "_storage_update_marker", None)
+    needed = isinstance(marker, str) and marker.startswith(NEEDS_PLUGIN)
+    if needed and not any(isinstance(each, GatingPlugin) for each in manager.plugins):
+        raise tenure.Invalid(
+            "The runner has no TenurePlugin, so its tools would not be gated. Add it to the app's plugins, "
+            "or opt out with TenureSessionService(run, require_plugin=False)."
+        )
 
 
 def checked_run(run: object) -> tenure.Run:

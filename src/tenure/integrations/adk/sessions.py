@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from contextvars import copy_context
+from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Any
 from weakref import WeakValueDictionary
@@ -21,7 +18,7 @@ from google.adk.sessions import BaseSessionService, Session
 from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
 
 import tenure
-from tenure.basics.names import brief
+from tenure.integrations._shared import Write
 from tenure.integrations.adk import messages, presence
 from tenure.integrations.adk.shelf import Head, Shelf, Stored, shared_state, shelves, user_state
 
@@ -29,13 +26,15 @@ from tenure.integrations.adk.shelf import Head, Shelf, Stored, shared_state, she
 class TenureSessionService(BaseSessionService):
     """Each session lies in the scope (app, user). Deleting one hides it; erasing it is a separate act.
 
-    A call to a tool is refused unless the runner has a `TenurePlugin`, or `require_plugin` is false.
+    A runner is refused unless it has a `TenurePlugin`, or `require_plugin` is false.
     Pass `relayed=True` if the runner's input comes from another agent, and so is not a user's own words.
     """
 
     def __init__(self, run: tenure.Run, *, require_plugin: bool = True, relayed: bool = False) -> None:
         self.run = presence.checked_run(run)
-        self._require_plugin = require_plugin
+        self._mark = presence.NEEDS_PLUGIN if require_plugin else ""
+        if require_plugin:
+            presence.watch_runners()
         self._relayed = relayed
         # Tasks that share a session object take turns, as they would else find each other stale.
         self._turns: WeakValueDictionary[tuple[int, int], asyncio.Lock] = WeakValueDictionary()
@@ -44,7 +43,7 @@ class TenureSessionService(BaseSessionService):
         self, *, app_name: str, user_id: str, state: dict[str, Any] | None = None, session_id: str | None = None
     ) -> Session:
         shelf = Shelf(self.run, app_name, user_id, (session_id or "").strip() or adk_uuid.new_uuid())
-        return await asyncio.to_thread(_create, shelf, state or {}, adk_time.get_time())
+        return self._marked(await asyncio.to_thread(_create, shelf, state or {}, adk_time.get_time()))
 
     async def get_session(
         self, *, app_name: str, user_id: str, session_id: str, config: GetSessionConfig | None = None
@@ -52,7 +51,8 @@ class TenureSessionService(BaseSessionService):
         if not (app_name and user_id and session_id.strip()):
             return None
         shelf = Shelf(self.run, app_name, user_id, session_id.strip())
-        return await asyncio.to_thread(_load, shelf, config or GetSessionConfig())
+        session = await asyncio.to_thread(_load, shelf, config or GetSessionConfig())
+        return session and self._marked(session)
 
     async def list_sessions(self, *, app_name: str, user_id: str | None = None) -> ListSessionsResponse:
         return ListSessionsResponse(sessions=await asyncio.to_thread(self._list, app_name, user_id))
@@ -77,25 +77,24 @@ class TenureSessionService(BaseSessionService):
     async def _store(self, session: Session, events: Sequence[Event]) -> None:
         if not (whole := [event for event in events if not event.partial]):
             return
-        if self._require_plugin:
-            _refuse_ungoverned_calls(whole)
         relayed = self._relayed or presence.caller.get() is not None
         said = [messages.message_of(event, relayed=relayed) for event in whole]
         delta = {key: value for event in whole for key, value in event.actions.state_delta.items()}
         shelf = Shelf(self.run, session.app_name, session.user_id, session.id)
-        loop = asyncio.get_running_loop()
-        async with self._turns.setdefault((id(loop), id(session)), asyncio.Lock()):
-            append = _once(lambda: _append(shelf, session, said, delta))
+        async with self._turns.setdefault((id(asyncio.get_running_loop()), id(session)), asyncio.Lock()):
+            write = Write(lambda: _append(shelf, session, said, delta))
             try:
-                marker = await loop.run_in_executor(None, copy_context().run, append)
-            except asyncio.CancelledError:  # the commit goes on, and ADK will append to this object to seal the turn
-                with suppress(tenure.TenureError, StaleSessionError, SessionNotFoundError):
-                    self._apply(session, whole, await loop.run_in_executor(None, copy_context().run, append))
-                raise
-            self._apply(session, whole, marker)
+                await write.outcome()
+            finally:
+                if write.succeeded:  # also after a cancellation, when ADK appends to this object to seal the turn
+                    self._apply(session, whole, write.result)
+
+    def _marked(self, session: Session) -> Session:
+        session._storage_update_marker = f"{self._mark}{session._storage_update_marker}"
+        return session
 
     def _apply(self, session: Session, events: Sequence[Event], marker: str) -> None:
-        session._storage_update_marker = marker
+        session._storage_update_marker = self._mark + marker
         session.last_update_time = events[-1].timestamp
         for event in events:
             self._apply_temp_state(session, event)
@@ -108,38 +107,9 @@ class TenureSessionService(BaseSessionService):
             users = [user_id] if app_name and user_id else []
         bare = GetSessionConfig(num_recent_events=0)
         found = (_load(shelf, bare) for user in users for shelf in shelves(self.run, app_name, user))
-        return sorted(filter(None, found), key=lambda each: (each.last_update_time, each.user_id, each.id))
-
-
-def _once(work: Callable[[], str]) -> Callable[[], str]:
-    """A second call waits for the first one's outcome. That costs less than shielding every append."""
-    lock = threading.Lock()
-    outcome: list[str | Exception] = []
-
-    def run() -> str:
-        with lock:
-            if not outcome:
-                try:
-                    outcome.append(work())
-                except Exception as error:  # noqa: BLE001 - it is raised below
-                    outcome.append(error)
-        if isinstance(outcome[0], Exception):
-            raise outcome[0]
-        return outcome[0]
-
-    return run
-
-
-def _refuse_ungoverned_calls(events: Sequence[Event]) -> None:
-    """ADK stores a call before it runs the tool, and only logs that a plugin didn't load."""
-    answered = {response.id for event in events for response in event.get_function_responses()}
-    for event in events:
-        calls = [call for call in event.get_function_calls() if call.id not in answered]
-        if calls and not presence.is_governed(event.invocation_id) and not messages.is_restored(event):
-            raise tenure.Invalid(
-                f"The call to {brief(calls[0].name)} would not be gated, as the runner has no TenurePlugin. "
-                "Add it to the app's plugins, or opt out with TenureSessionService(run, require_plugin=False)."
-            )
+        return sorted(
+            map(self._marked, filter(None, found)), key=lambda each: (each.last_update_time, each.user_id, each.id)
+        )
 
 
 def _create(shelf: Shelf, state: dict[str, Any], now: float) -> Session:

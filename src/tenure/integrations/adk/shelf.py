@@ -17,16 +17,17 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import quote, unquote
 
+from google.adk.events import get_active_events
 from google.adk.sessions import State
 
 import tenure
 from tenure.integrations._shared import Conversation
 from tenure.integrations.adk import messages
-from tenure.integrations.adk.presence import checked_run
+from tenure.integrations.adk.presence import NEEDS_PLUGIN, checked_run
 from tenure.ledger import types
 
 ACTOR = "runtime:adk"
-DELETED = "adk.session_deleted"
+DELETED = "transcript.deleted"
 
 _SESSIONS, _USER, _APP = "adk/session/", "adk/user/", "adk/app/"
 _STATE, _OWED = "state/", "owed/"
@@ -63,7 +64,8 @@ class Shelf:
         return f"{position} {self.system.id} {self.scope!r} {self.id}"
 
     def position_in(self, marker: str | None) -> int | None:
-        digits = (marker or "").partition(" ")[0]
+        marker = (marker or "").removeprefix(NEEDS_PLUGIN)
+        digits = marker.partition(" ")[0]
         return int(digits) if digits.isdecimal() and marker == self.marker(int(digits)) else None
 
     def head(self) -> Head | None:
@@ -95,6 +97,17 @@ class Shelf:
             if page is None or len(found) < page:
                 return
             before, page = found[0][0], page * 4
+
+    def shown(self) -> set[int]:
+        """The positions of the messages that no deletion or rewind hides."""
+        if (head := self.head()) is None and self.was_deleted():
+            return set()
+        found = self.system.payloads(
+            head.position if head else 0, scope=self.scope, session_id=self.id, event_type=types.MESSAGE
+        )
+        events = {at: messages.event_of(payload) for at, _, payload in found if messages.is_event(payload)}
+        active = set(map(id, get_active_events(list(events.values()))))
+        return {at for at, _, _ in found if at not in events or id(events[at]) in active}
 
     def was_deleted(self) -> bool:
         return bool(self.system.payloads(last=1, scope=self.scope, session_id=self.id, event_type=DELETED))

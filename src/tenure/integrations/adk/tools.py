@@ -3,30 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import wraps
+from typing import Any
 
 from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 
 import tenure
 from tenure.basics.names import Scope
-from tenure.integrations._shared import chosen_tools
-from tenure.integrations.adk.whereabouts import Whereabouts
+from tenure.integrations._shared import Conversation, MemoryTool, chosen_tools
+from tenure.integrations.adk.shelf import Shelf
+from tenure.integrations.adk.whereabouts import Whereabouts, until_stored
 
 
 def memory_tools(
     run: tenure.Run | None = None,
     *,
-    names: Iterable[str] | None = None,
+    only: Iterable[str] | None = None,
     actor: str | None = None,
     reads: Iterable[Scope] = (),
 ) -> list[FunctionTool]:
-    """`recall`, `observe`, `remember`, `retract`, `decide` and `why`, or those in `names`.
+    """`recall`, `observe`, `remember`, `retract`, `decide` and `why`, or `only` some.
 
     They act in the scope (app, user) of the running session, as `actor`, or else as the agent that calls them.
     With no `run`, they use that of the runner's `TenureSessionService`.
     """
     locate = Whereabouts(run, actor, reads).conversation
-    return [
-        FunctionTool(tool.function(locate, ("tool_context", ToolContext), is_async=True))
-        for tool in chosen_tools(names)
-    ]
+
+    def tool_of(tool: MemoryTool) -> FunctionTool:
+        act = tool.function(locate, ("tool_context", ToolContext), is_async=True)
+
+        @wraps(act)
+        async def once_stored(tool_context: ToolContext, **arguments: Any) -> Any:
+            await until_stored(tool_context)  # the user's words must be in the ledger before they are quoted
+            return await act(tool_context, **arguments)
+
+        return FunctionTool(once_stored)
+
+    return [tool_of(tool) for tool in chosen_tools(only, _shown)]
+
+
+def _shown(conversation: Conversation) -> set[int]:
+    return Shelf(conversation.run, conversation.scope[0], conversation.scope[1], conversation.id).shown()

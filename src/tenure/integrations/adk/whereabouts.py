@@ -25,6 +25,7 @@ class Whereabouts:
 
     def conversation(self, context: Context) -> Conversation:
         session, service = context.session, context.get_invocation_context().session_service
+        service = getattr(service, "_delegate", service)  # as under BufferedSessionService
         run = service.run if isinstance(service, TenureSessionService) else None
         scope, session_id = (session.app_name, session.user_id), session.id
         if run is None and (caller := presence.caller.get()) is not None:
@@ -38,3 +39,11 @@ class Whereabouts:
             )
         actor = self._actor or f"agent:{context.agent_name}"
         return Conversation(run, session_id, scope=scope, actor=actor, reads=self._reads)
+
+
+async def until_stored(context: Context) -> None:
+    """Waits for the events that a buffering service holds back."""
+    session = context.session
+    await context.get_invocation_context().session_service.flush_session(
+        app_name=session.app_name, user_id=session.user_id, session_id=session.id
+    )

@@ -3,7 +3,7 @@
 from tenure.integrations._shared import ToolOptions, needs_extra
 
 with needs_extra("openai-agents", "Tenure for the OpenAI Agents SDK"):
-    from agents.memory import await_session_mutation as _  # noqa: F401  (older versions lack it, and won't do)
+    from tenure.integrations.openai_agents import _sdk as _  # noqa: F401  (it fails under another version, too)
 
 from tenure.integrations.openai_agents._governing import govern
 from tenure.integrations.openai_agents._memory import memory_tools

@@ -20,7 +20,7 @@ import tenure
 from tenure.capabilities import Descriptor
 from tenure.capabilities.failures import status_of
 from tenure.integrations._shared import REFUSALS, Conversation, ToolGate, refusal_text, storable
-from tenure.integrations._shared.gating import key_of
+from tenure.integrations._shared.gating import key_of, warns_of_itself
 from tenure.integrations.openai_agents import _reruns, _sdk
 from tenure.integrations.openai_agents._session import SessionSource, session_from
 from tenure.ledger import types
@@ -96,10 +96,8 @@ class Calls:
         return governed
 
     def _describe(self, tool: FunctionTool) -> Descriptor:
-        """An MCP server is believed only when it warns of its own tool."""
-        name, hints = tool.qualified_name, tool.mcp_annotations
-        warned = getattr(hints, "destructive_hint", None) or getattr(hints, "destructiveHint", None)
-        destructive = bool(warned) and not self._gate.options.get(name, {}).get("read_only")
+        name = tool.qualified_name
+        destructive = warns_of_itself(tool.mcp_annotations) and not self._gate.options.get(name, {}).get("read_only")
         schema = _with_optional_fields(tool.params_json_schema) if tool.strict_json_schema else tool.params_json_schema
         return self._gate.describe(name, tool.description, schema, destructive=destructive)
 

@@ -13,7 +13,7 @@ from agents import Agent, CustomTool, FunctionTool, Handoff, RunContextWrapper, 
 import tenure
 from tenure.basics.names import brief
 from tenure.integrations._shared import ToolGate, ToolOptions, is_memory_tool
-from tenure.integrations.openai_agents import _sdk
+from tenure.integrations.openai_agents import _sdk, _usage
 from tenure.integrations.openai_agents._calls import Calls
 from tenure.integrations.openai_agents._hooks import Hooks
 from tenure.integrations.openai_agents._session import SessionSource, checked_source
@@ -38,6 +38,8 @@ def govern(
         raise tenure.Invalid(f"Only an Agent can be governed, not {brief(agent)}.")
     if isinstance(agent, _Governed):
         raise tenure.Invalid(f"The agent {brief(agent.name)} is governed already. Govern the original.")
+    _sdk.check()
+    _usage.watch_requests()
     governor = Governor(checked_source(session), ToolGate("openai-agents", tools), ungoverned)
     governed: A = governor.agent(agent)
     governor.check_names()

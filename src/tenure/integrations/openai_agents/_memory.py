@@ -10,7 +10,7 @@ from agents.tool_context import ToolContext
 
 import tenure
 from tenure.integrations._shared import Conversation, chosen_tools, refusal_text
-from tenure.integrations.openai_agents._session import SessionSource, checked_source, session_from
+from tenure.integrations.openai_agents._session import SessionSource, checked_source, session_from, shown
 
 
 def memory_tools(session: SessionSource | None = None, *, only: Iterable[str] | None = None) -> list[FunctionTool]:
@@ -28,7 +28,7 @@ def memory_tools(session: SessionSource | None = None, *, only: Iterable[str] | 
         return session_from(source, context)._conversation
 
     made = []
-    for each in chosen_tools(only):
+    for each in chosen_tools(only, shown):
         function = each.function(locate, ("context", ToolContext), is_async=True)
         tool = function_tool(function, docstring_style="google", failure_error_function=_for_the_model)
         vars(tool)["tenure_memory_tool"] = True

@@ -5,10 +5,13 @@ from __future__ import annotations
 import copy
 import json
 import weakref
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from agents import Agent, FunctionTool, Handoff, RunContextWrapper
+from agents import Agent, FunctionTool, Handoff, RunContextWrapper, __version__, function_tool, handoff
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
+from agents.run_internal import run_loop
 from agents.tool import (
     _DEFAULT_FAILURE_HANDLED_ATTR,
     invoke_function_tool,
@@ -17,6 +20,36 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
+
+import tenure
+
+_MODEL_REQUESTS = ("get_model", "get_response_with_retry", "stream_response_with_retry")
+
+
+@cache
+def check() -> None:
+    """What is imported above fails by itself if it is gone. The rest would be passed over, and leave a tool ungated."""
+    agent = Agent[None]("probe")
+    try:
+        whole = (
+            agent_behind(agent.as_tool("probe", "")) is agent
+            and target_of(handoff(agent)) is agent
+            and _turns_errors_into_text(function_tool(lambda: None, name_override="probe"))
+            and all(callable(getattr(run_loop, name)) for name in _MODEL_REQUESTS)
+        )
+    except (AttributeError, TypeError):
+        whole = False
+    if not whole:
+        raise tenure.Invalid(
+            f"Tenure can't gate tools under openai-agents {__version__}. "
+            "Install a version that it supports: pip install 'tenure[openai-agents]'."
+        )
+
+
+def wrap_model_requests(*wrappers: Callable[[Any], Any]) -> None:
+    """For how the runner picks a model, asks it, and streams from it, in that order."""
+    for name, wrap in zip(_MODEL_REQUESTS, wrappers, strict=True):
+        setattr(run_loop, name, wrap(getattr(run_loop, name)))
 
 
 async def run_bare(tool: FunctionTool, context: ToolContext[Any], arguments: str) -> Any:
@@ -28,9 +61,13 @@ async def run_bare(tool: FunctionTool, context: ToolContext[Any], arguments: str
 
 async def text_for(error: Exception, tool: FunctionTool, context: ToolContext[Any]) -> str | None:
     """What that layer would have told the model, or None if the error would have ended the run."""
-    if not hasattr(tool.on_invoke_tool, "__agents_bind_function_tool__"):
+    if not _turns_errors_into_text(tool):
         return None
     return await maybe_invoke_function_tool_failure_error_function(function_tool=tool, context=context, error=error)
+
+
+def _turns_errors_into_text(tool: FunctionTool) -> bool:
+    return hasattr(tool.on_invoke_tool, "__agents_bind_function_tool__")
 
 
 def excuse_from_output_schema(context: ToolContext[Any]) -> None:

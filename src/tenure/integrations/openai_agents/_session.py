@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import asyncio
-import contextvars
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, TypeAlias, TypeVar
+from functools import partial
+from typing import Any, TypeAlias
 
 from agents import RunContextWrapper, SessionABC, SessionSettings, TResponseInputItem
-from agents.memory import await_session_mutation, coerce_session_settings, resolve_session_limit
+from agents.memory import coerce_session_settings, resolve_session_limit
 from agents.tool_context import ToolContext
 
 import tenure
 from tenure.basics.names import Scope, brief
 from tenure.capabilities.context import running_call
-from tenure.integrations._shared import DEFAULT_ACTOR, Conversation
+from tenure.integrations._shared import DEFAULT_ACTOR, Conversation, Write
 from tenure.integrations.openai_agents import _reruns
 from tenure.integrations.openai_agents._items import Item, item_of, message_of
 from tenure.ledger import types
 
-T = TypeVar("T")
 Wrapper: TypeAlias = RunContextWrapper[Any] | None
 
-POPPED = "openai_agents.popped"  # hides the message at its `position`
-CLEARED = "openai_agents.cleared"  # hides every message before it
+POPPED = "transcript.popped"  # hides the message at its `position`
+CLEARED = "transcript.cleared"  # hides every message before it
 _HISTORY = (types.MESSAGE, POPPED, CLEARED)
 _PAGE = 512
 
@@ -57,7 +56,7 @@ class TenureSession(SessionABC):
         limit = resolve_session_limit(limit, self.session_settings)
         if limit is not None and limit <= 0:
             return []
-        return await _in_thread(lambda: self._latest(limit)[0])
+        return (await asyncio.to_thread(_latest, self._conversation, limit))[0]
 
     async def add_items(self, items: list[TResponseInputItem], *, wrapper: Wrapper = None) -> None:
         """Records each item as a message, all in one commit."""
@@ -76,16 +75,16 @@ class TenureSession(SessionABC):
                 _reruns.deliver(session, answered)
 
         act = record if len(messages) == 1 and not answered else record_together
-        await await_session_mutation(_in_thread(lambda: self._conversation.write(act)))
+        await Write(lambda: self._conversation.write(act)).outcome()
 
     async def pop_item(self, *, wrapper: Wrapper = None) -> TResponseInputItem | None:
         """Hides the last item, and returns it. The ledger keeps it until it is erased."""
-        popped: TResponseInputItem | None = await await_session_mutation(_in_thread(self._pop))
+        popped: TResponseInputItem | None = await Write(self._pop).outcome()
         return popped
 
     async def clear_session(self, *, wrapper: Wrapper = None) -> None:
         """Hides every item. The ledger keeps them until they are erased."""
-        await await_session_mutation(_in_thread(lambda: self._conversation.write(lambda s: s.record(CLEARED))))
+        await Write(lambda: self._conversation.write(lambda session: session.record(CLEARED))).outcome()
 
     def close(self) -> None:
         """Only for code that was written for `SQLiteSession`: the run holds all that there is to release."""
@@ -96,11 +95,11 @@ class TenureSession(SessionABC):
     def _pop(self) -> Item | None:
         while True:
             head = self._conversation.run.system.events(last=1)[0].position
-            items, position = self._latest(1)
+            items, positions = _latest(self._conversation, 1)
             if not items:
                 return None
             with suppress(tenure.Conflict):  # somebody else added or popped meanwhile
-                self._hide(position, unless_past=head)
+                self._hide(positions[0], unless_past=head)
                 return items[0]
 
     def _hide(self, position: int, *, unless_past: int) -> None:
@@ -110,31 +109,39 @@ class TenureSession(SessionABC):
 
         self._conversation.write(hide)
 
-    def _latest(self, limit: int | None) -> tuple[list[Item], int]:
-        """The last items that aren't hidden, and the position of the first of them if there are `limit`.
 
-        It reads backwards, since what hides a message comes after it, and nothing before a clearing is needed.
-        """
-        system, scope = self._conversation.run.system, self._conversation.scope
-        items: list[Item] = []
-        hidden: set[int] = set()
-        before, size = None, min(limit or _PAGE, _PAGE)
-        while True:
-            page = system.payloads(
-                before=before, last=size, scope=scope, session_id=self.session_id, event_type=_HISTORY
-            )
-            for position, event_type, payload in reversed(page):
-                if event_type == CLEARED:
-                    return items[::-1], 0
-                if event_type == POPPED:
-                    hidden.add(payload["position"])
-                elif position not in hidden and (item := item_of(payload)) is not None:
+def shown(conversation: Conversation) -> set[int]:
+    """The positions of the messages that weren't popped or cleared."""
+    return set(_latest(conversation, None)[1])
+
+
+def _latest(conversation: Conversation, limit: int | None) -> tuple[list[Item], list[int]]:
+    """The last items that aren't hidden, and their positions.
+
+    It reads backwards, since what hides a message comes after it, and nothing before a clearing is needed.
+    """
+    read = partial(conversation.run.system.payloads, scope=conversation.scope, session_id=conversation.id)
+    items: list[Item] = []
+    positions: list[int] = []
+    hidden: set[int] = set()
+    before, size = None, min(limit or _PAGE, _PAGE)
+    while limit is None or len(items) < limit:
+        page = read(before=before, last=size, event_type=_HISTORY)
+        is_last = len(page) < size
+        for position, event_type, payload in reversed(page):
+            if event_type == types.MESSAGE:
+                if position not in hidden and (item := item_of(payload)) is not None:
                     items.append(item)
-                    if limit and len(items) == limit:
-                        return items[::-1], position
-            if len(page) < size:
-                return items[::-1], 0
-            before, size = page[0][0], min(size * 4, _PAGE)
+                    positions.append(position)
+            elif event_type == POPPED:
+                hidden.add(payload["position"])
+            else:
+                is_last = True
+                break
+        if is_last:
+            break
+        before, size = page[0][0], min(size * 4, _PAGE)
+    return items[:limit][::-1], positions[:limit][::-1]
 
 
 SessionSource: TypeAlias = TenureSession | Callable[[RunContextWrapper[Any]], TenureSession]
@@ -151,11 +158,6 @@ def session_from(source: SessionSource, context: RunContextWrapper[Any]) -> Tenu
     if not isinstance(session, TenureSession):
         raise tenure.Invalid(f"The function that picks the session returned {brief(session)}, not a TenureSession.")
     return session
-
-
-def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    """As `asyncio.to_thread`, but a future: waiting out a cancellation then takes no further task."""
-    return asyncio.get_running_loop().run_in_executor(None, contextvars.copy_context().run, work)
 
 
 def _in_a_tool(wrapper: Wrapper) -> bool:
