@@ -50,7 +50,7 @@ def server_page(place, count):
             session.record("seen")
 
     def step():
-        response = client.get(f"/v1/events?limit={count}")
+        response = client.get(f"/v1/events?scope=acme&limit={count}")
         if response.is_client_error:
             raise tenure.Invalid(f"{response.status_code} {response.text}")
         assert len(response.json()["items"]) == count

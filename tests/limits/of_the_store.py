@@ -72,7 +72,7 @@ def body_of_floats(place, size):
     return _body(place, [1.0] * (count if size < 17 * MIB else 8_000_000) + ["a" * rest], _verified)
 
 
-@limit(256 * MIB, far=1500 * MIB, cap=5120, on_postgres=True)
+@limit(256 * MIB, far=1500 * MIB, cap=8192, on_postgres=True)
 def widest_body(place, size):
     place.limits = WIDEST
     return _body(place, "a" * (size - len(seal_body(""))), _moved)
