@@ -45,12 +45,12 @@ def server_request(place, size):
 @limit(200, far=10**30)
 def server_page(place, count):
     client = place.enter_context(serving(place.run)).admin
-    with place.run.session(scope="acme") as session, session.batch():
+    with place.run.session("main", scope="acme") as session, session.batch():
         for _ in range(201):
             session.record("seen")
 
     def step():
-        response = client.get(f"/v1/events?scope=acme&limit={count}")
+        response = client.get(f"/v1/events?scope=acme&session_id=main&limit={count}")
         if response.is_client_error:
             raise tenure.Invalid(f"{response.status_code} {response.text}")
         assert len(response.json()["items"]) == count
