@@ -1,6 +1,7 @@
 """Sharing without merging."""
 
 import json
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -182,6 +183,10 @@ def test_both_gates_have_their_say(mill, bakery, price):
     mill.run.approve(proposal, actor=HUMAN)
     bundle = mill.peers.share([price, key], to="bakery")
     held(mill.peers.share, [price, key], to="bakery")
+    two_scopes = [price, mill.run.session(scope="zenith").observe("elsewhere")]
+    for each in re.findall(r"prop_\w+", str(refused("needs_review", mill.peers.share, two_scopes, to="bakery"))):
+        mill.run.approve(each, actor=HUMAN)
+    assert len(mill.peers.share(two_scopes, to="bakery").document["records"]) == 2
 
     bakery.run.policies.adopt(DENY_ALL, actor=HUMAN)
     refused("denied", bakery.peers.receive, bundle, scope="acme")

@@ -1,6 +1,7 @@
 """Calls across the border, their receipts, and the settling of two ledgers."""
 
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from decimal import Decimal
@@ -159,6 +160,33 @@ def test_a_caller_signs_only_what_its_own_ledger_says(mill, bakery, lorries):
 
     settled = mill.peers.settle("bakery")
     assert (settled.ok, settled.mended, settled.their_balance) == (True, 1, 5)
+
+
+def test_a_call_under_way_differs_only_once_its_caller_has_given_up(mill, bakery):
+    def slow():
+        seen.append(bakery.peers.settle("mill"))
+        dropped.set()
+        over.wait()
+
+    def dropping(handle, path, *rest):
+        if path != "/peer/call":
+            return handle(path, *rest)
+        pool.submit(handle, path, *rest)
+        dropped.wait()
+        return None
+
+    seen, dropped, over = [], threading.Event(), threading.Event()
+    mill.run.register(slow)
+    mill.offer(Offer("slow", "*"))
+    bakery.peers.connect("mill")
+    mill.on_the_way = dropping
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            failure(bakery, "mill.slow")
+            seen.append(bakery.peers.settle("mill"))
+        finally:
+            over.set()
+    assert [[(each.ours, each.theirs) for each in it.differences] for it in seen] == [[], [("unknown", "running")]]
 
 
 def test_a_person_can_concede_a_call_whose_answer_was_lost(mill, bakery, lorries):

@@ -136,7 +136,7 @@ def settle(home: Home, peer: pins.Peer | str, conceded: Mapping[str, str]) -> Se
         ours, theirs = _accounts(home, signer, line)
     agreed = {name for name in ours if _agree(ours[name], theirs.get(name))}
     differing = sorted(
-        name for name in (ours.keys() | theirs.keys()) - agreed if _matters(ours.get(name), theirs.get(name))
+        name for name in (ours.keys() | theirs.keys()) - agreed if _matters(peer_id, ours.get(name), theirs.get(name))
     )
 
     def work(commit: Commit) -> Settlement:
@@ -210,10 +210,11 @@ def _agree(ours: Entry | None, theirs: Entry | None) -> bool:
     return ours is not None and ours == theirs and ours.signatures == 2
 
 
-def _matters(*sides: Entry | None) -> bool:
+def _matters(peer: str, ours: Entry | None, theirs: Entry | None) -> bool:
     """Not a call that is under way, nor one that failed for its caller and never ran."""
-    entries = [each for each in sides if each]
-    if any(each.status == RUNNING for each in entries):
+    entries = [each for each in (ours, theirs) if each]
+    over_here = ours is not None and (ours.signatures == 2 or (ours.caller != peer and ours.status != RUNNING))
+    if not over_here and any(each.status == RUNNING for each in entries):
         return False
     return any(each.signatures or each.status not in ("", ERROR, TIMEOUT) for each in entries)
 
@@ -234,6 +235,8 @@ def _difference(home: Home, view: View, peer: str, ours: Entry | None, theirs: E
         note = "Nobody knows whether it took effect. The provider can find out, and resolve it."
     elif "absent" in (here, there):
         note = "This ledger has no such call." if here == "absent" else "The peer's ledger has no such call."
+    elif there == RUNNING:
+        note = "It is still under way there. Settle again once it has ended."
     elif here != there:
         note = "The ledgers give it different outcomes. Its caller can resolve it, or concede it."
     elif ours and theirs and (ours.tool, ours.price) != (theirs.tool, theirs.price):

@@ -13,7 +13,7 @@ from tenure.audit.proofs import prove_inclusion
 from tenure.audit.signing import Signed, sign
 from tenure.basics import times
 from tenure.basics.names import Scope, scope_text
-from tenure.errors import Conflict, Invalid, NotFound
+from tenure.errors import Conflict, Invalid, NeedsReview, NotFound
 from tenure.federation import bundles, pins
 from tenure.federation.bundles import Bundle, Proven, Shared, Withdrawn
 from tenure.federation.home import Home
@@ -102,9 +102,17 @@ def _ask_policy(home: Home, chosen: list[tenure.Record], receiver: str | None, a
     by_scope: dict[tuple[str, ...], list[str]] = {}
     for record in chosen:
         by_scope.setdefault(record.scope or (SESSION,), []).append(record.id)  # its own scope may be erased
+    held = []
     for scope, ids in by_scope.items():
         with home.run.session(SESSION, scope=scope, actor=actor) as session:
-            session.authorize("share", {"records": ids, "to": receiver}, parts=ids, peer=receiver or "")
+            try:
+                session.authorize("share", {"records": ids, "to": receiver}, parts=ids, peer=receiver or "")
+            except NeedsReview as hold:  # an approval is good once, so all must be given before the next try
+                held.append(hold)
+    if held:
+        first, others = held[0], ", ".join(each.proposal_id for each in held[1:])
+        message = f"{first} Its other scopes wait too, so approve these as well: {others}." if others else str(first)
+        raise NeedsReview(message, proposal_id=first.proposal_id, rule_hits=first.rule_hits)
 
 
 def _part(view: View, record: tenure.Record) -> Shared | Withdrawn:

@@ -174,7 +174,7 @@ def bundle_shared(tables: Tables, envelope: Envelope, payload: Any) -> None:
 def bundle_received(tables: Tables, envelope: Envelope, payload: Any) -> None:
     with _changing(tables, payload) as row:
         entries = [(record, theirs, payload["scope"], record) for theirs, record in payload["filed"].items()]
-        entries += [(proposal, theirs, payload["scope"], None) for theirs, proposal in payload["held"].items()]
+        entries += [(proposal, theirs, payload["scope"], None) for theirs, proposal in payload.get("held", {}).items()]
         entries += [(f"{row.id} {theirs}", theirs, 0, None) for theirs in payload["retracted"]]
         for key, theirs, scope, record in entries:
             origin = f"{row.id} {theirs}"
