@@ -48,6 +48,9 @@ def test_adk(run, system):
     assert len(check(system, SCOPE, requests[0].config.system_instruction)) == 3
     used = system.events(event_type="session.model_called", last=1)[0]
     assert used.payload["model"] == "small"
+    misspelt = PersonaPlugin(agents={"clerk": [], "gide": ["hiking"]})
+    with pytest.raises(Exception, match="agents has 'gide'"):  # ADK wraps a plugin's error
+        turn(runner_of(run, root=root, plugins=[TenurePlugin(), misspelt]), text=ASKED)
 
 
 def test_adk_leaves_a_confirmed_tool_with_its_agent_and_model(run):

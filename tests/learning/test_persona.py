@@ -67,6 +67,8 @@ def test_identity_changes_only_on_the_users_word(run, system):
         for number, (quote, because) in enumerate([("Call me Eve", own), ("Call me Eve", said), ("Eve", said)]):
             rogue.observe(finding("name", "Eve", quote, confidence=1), key=f"learnt.finding.{number}", because=because)
         rogue.observe("junk", key="learnt.finding.junk")
+        for each in kept(system, "finding"):
+            rogue.observe("covered", key=each.key)
     assert learnt_persona(system, "ana").identity == {"name": "Ana", "location": "Porto", "facts": "vegan"}
     talk(run, "Call me Nina. I moved to Lyon. I'm not vegan anymore.")
     assert learn(run, "ana").persona.identity == {"name": "Nina", "location": "Lyon"}

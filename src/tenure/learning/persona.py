@@ -77,12 +77,22 @@ def check_sessions(sessions: object) -> None:
         raise Invalid(f"sessions is how many conversations an inferred trait needs, 1 or more, not {brief(sessions)}.")
 
 
+def _learners_own(system: System, scope: Scope) -> Iterator[Record]:
+    """Any agent may write an observation. It must not make a name of some word of the user's, or cover their own."""
+    memory = system.memory(scope)
+    for record in memory.list("observation", PREFIX):
+        if record.actor == LEARNER:
+            yield record
+        elif record.key:
+            covered = [each for each in memory.history(record.key, zone="observation") if each.zone == record.zone]
+            yield from (each for each in covered if each.actor == LEARNER and each.status == "superseded")
+
+
 def _witnessed(system: System, scope: Scope) -> Iterator[_Witnessed]:
-    """Any agent may write an observation, and could make a name of any word that the user typed. Theirs don't count."""
     found = [
         (finding, record, position)
-        for record in system.memory(scope).list("observation", PREFIX)
-        if record.actor == LEARNER and (finding := as_finding(record.value))
+        for record in _learners_own(system, scope)
+        if (finding := as_finding(record.value))
         for position in record.because[:1]
         if isinstance(position, int)
     ]

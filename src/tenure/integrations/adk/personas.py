@@ -12,6 +12,7 @@ from google.adk.plugins import BasePlugin
 from google.genai.types import Content, ModelContent, Part
 
 import tenure
+from tenure.basics.names import brief
 from tenure.integrations._shared.personas import Router
 from tenure.integrations.adk.whereabouts import Whereabouts
 from tenure.personas import Persona
@@ -46,7 +47,8 @@ class PersonaPlugin(BasePlugin):
             request, resumed = _request_in(callback_context)
             conversation = self._whereabouts.conversation(callback_context)
             may_transfer = _TRANSFER in llm_request.tools_dict and not resumed  # an agent finishes what it began
-            routing = await asyncio.to_thread(self._router.route, conversation, request, agent=may_transfer)
+            among_agents = may_transfer and self._knows_agents(callback_context)
+            routing = await asyncio.to_thread(self._router.route, conversation, request, agent=among_agents)
             self._routed[callback_context.invocation_id] = routing
             if routing.agent and routing.agent.name != callback_context.agent_name:
                 transfer = Part.from_function_call(name=_TRANSFER, args={"agent_name": routing.agent.name})
@@ -56,6 +58,16 @@ class PersonaPlugin(BasePlugin):
         if routing.model:
             llm_request.model = routing.model.name
         return None
+
+    def _knows_agents(self, context: Context) -> bool:
+        """False within an `AgentTool`, whose agents are a tree of their own."""
+        agent, names = context.get_invocation_context().agent, self._router.agents or {}
+        missing = [name for name in names if agent is None or agent.root_agent.find_agent(name) is None]
+        if missing and len(missing) < len(names):
+            raise tenure.Invalid(
+                f"PersonaPlugin's agents has {brief(missing[0])}, and the app doesn't. Check the name."
+            )
+        return not missing
 
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
         self._routed.pop(invocation_context.invocation_id, None)
