@@ -216,3 +216,17 @@ def test_the_personas_messages_are_read_together(run, system, monkeypatch):
     assert system.events(positions=[]) == []
     for bad in (7, ["7"], range(1001)):
         refused("invalid", system.events, positions=bad)
+
+
+@only_sqlite
+def test_migrations_carry_the_persona(store):
+    with tenure.init(store, generation=1) as system:
+        run = system.boot("agent", generation=(1, 2, 3))
+        talk(run, "I like jazz")
+        learn(run, "ana")
+        for generation in (2, 3):
+            run.schema.upgrade(generation, actor=HUMAN, cause="stranded-data")
+            run.schema.migrate(actor=HUMAN)
+            assert tastes(system) == [("interest", "jazz")]
+        learnt = learn(run, "ana", again=True)
+        assert (learnt.findings, system.record(learnt.persona.preferences[0].record).zone) == (0, "observation")

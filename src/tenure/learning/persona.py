@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import cast
 
 from tenure import Event, Invalid, Record, System
@@ -77,24 +77,35 @@ def check_sessions(sessions: object) -> None:
         raise Invalid(f"sessions is how many conversations an inferred trait needs, 1 or more, not {brief(sessions)}.")
 
 
-def _learners_own(system: System, scope: Scope) -> Iterator[Record]:
-    """Any agent may write an observation. It must not make a name of some word of the user's, or cover their own."""
+def _learners_own(system: System, scope: Scope) -> Iterator[tuple[Record, int]]:
+    """Each standing finding's record, and the position of its message.
+
+    Any agent may write an observation. It must not make a name of some word of the user's, or cover their own.
+    """
     memory = system.memory(scope)
+    legacy = cache(lambda: {each.id: each for each in memory.list("legacy", PREFIX)})
+
+    def cited_by(record: Record) -> int | None:
+        cause = next(iter(record.because), None)
+        if isinstance(cause, str):  # a migration's copy cites the record that it was made from
+            origin = legacy().get(cause)
+            return cited_by(origin) if origin and (origin.key, origin.value) == (record.key, record.value) else None
+        return cause if record.actor == LEARNER else None
+
     for record in memory.list("observation", PREFIX):
-        if record.actor == LEARNER:
-            yield record
-        elif record.key:
-            covered = [each for each in memory.history(record.key, zone="observation") if each.zone == record.zone]
-            yield from (each for each in covered if each.actor == LEARNER and each.status == "superseded")
+        if position := cited_by(record):
+            yield record, position
+            continue
+        for covered in memory.history(record.key or "", zone="observation"):
+            if covered.zone == record.zone and covered.status == "superseded" and (position := cited_by(covered)):
+                yield covered, position
 
 
 def _witnessed(system: System, scope: Scope) -> Iterator[_Witnessed]:
     found = [
         (finding, record, position)
-        for record in _learners_own(system, scope)
+        for record, position in _learners_own(system, scope)
         if (finding := as_finding(record.value))
-        for position in record.because[:1]
-        if isinstance(position, int)
     ]
     cited = sorted({position for _, _, position in found})
     messages = {

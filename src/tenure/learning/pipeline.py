@@ -190,7 +190,7 @@ class _Learner:
     def _observe(self, counted: str, key: str, value: Any, sources: list[Event]) -> str:
         """Returns what to count it as. A finding that was made before stays as it is, also if it was retracted."""
         earlier = self._session.memory.history(key, zone="observation")
-        earlier = [each for each in earlier if each.zone == "observation" and each.actor == LEARNER]
+        earlier = [each for each in earlier if each.zone == "observation"]
         if earlier and (counted == "findings" or earlier[-1].value == value):
             return ""
         try:
