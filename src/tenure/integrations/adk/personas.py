@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
-from google.adk.agents import InvocationContext
+from google.adk.agents import BaseAgent, InvocationContext
 from google.adk.agents.context import Context
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
@@ -62,7 +62,7 @@ class PersonaPlugin(BasePlugin):
     def _knows_agents(self, context: Context) -> bool:
         """False within an `AgentTool`, whose agents are a tree of their own."""
         agent, names = context.get_invocation_context().agent, self._router.agents or {}
-        missing = [name for name in names if agent is None or agent.root_agent.find_agent(name) is None]
+        missing = [name for name in names if not (isinstance(agent, BaseAgent) and agent.root_agent.find_agent(name))]
         if missing and len(missing) < len(names):
             raise tenure.Invalid(
                 f"PersonaPlugin's agents has {brief(missing[0])}, and the app doesn't. Check the name."
