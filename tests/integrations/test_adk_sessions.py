@@ -1,6 +1,7 @@
 """`TenureSessionService`, held to what ADK expects of a session service."""
 
 import asyncio
+import gc
 import math
 from datetime import UTC, datetime
 from pathlib import Path
@@ -202,3 +203,10 @@ def test_twice_the_turns_take_twice_the_bytes():
 
     empty = bytes_after(0)
     assert 1.9 < (bytes_after(2000) - empty) / (bytes_after(1000) - empty) < 2.1
+
+
+def test_nothing_of_a_session_is_kept_once_its_object_is_gone(run):
+    service = TenureSessionService(run)
+    wait(service.append_event(wait(service.create_session(**CHAT)), said("Hello")))
+    gc.collect()
+    assert service._writing == {}

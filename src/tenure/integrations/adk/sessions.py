@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import weakref
 from collections.abc import Sequence
 from itertools import chain, islice
-from typing import Any
-from weakref import WeakValueDictionary
+from typing import Any, NamedTuple
 
 from google.adk.errors import StaleSessionError
 from google.adk.errors.already_exists_error import AlreadyExistsError
@@ -23,6 +23,15 @@ from tenure.integrations.adk import messages, presence
 from tenure.integrations.adk.shelf import Head, Shelf, Stored, shared_state, shelves, user_state
 
 
+class _Writing(NamedTuple):
+    """What is kept for one session object. Tasks that share it take turns, as they would else find each other stale."""
+
+    names: tuple[str, str, str]
+    loop: asyncio.AbstractEventLoop
+    shelf: Shelf
+    turn: asyncio.Lock
+
+
 class TenureSessionService(BaseSessionService):
     """Each session lies in the scope (app, user). Deleting one hides it; erasing it is a separate act.
 
@@ -36,8 +45,7 @@ class TenureSessionService(BaseSessionService):
         if require_plugin:
             presence.watch_runners()
         self._relayed = relayed
-        # Tasks that share a session object take turns, as they would else find each other stale.
-        self._turns: WeakValueDictionary[tuple[int, int], asyncio.Lock] = WeakValueDictionary()
+        self._writing: dict[int, _Writing] = {}  # by the id of a session object, for as long as that lives
 
     async def create_session(
         self, *, app_name: str, user_id: str, state: dict[str, Any] | None = None, session_id: str | None = None
@@ -80,14 +88,22 @@ class TenureSessionService(BaseSessionService):
         relayed = self._relayed or presence.caller.get() is not None
         said = [messages.message_of(event, relayed=relayed) for event in whole]
         delta = {key: value for event in whole for key, value in event.actions.state_delta.items()}
-        shelf = Shelf(self.run, session.app_name, session.user_id, session.id)
-        async with self._turns.setdefault((id(asyncio.get_running_loop()), id(session)), asyncio.Lock()):
+        _, _, shelf, turn = self._writing_of(session)
+        async with turn:
             write = Write(lambda: _append(shelf, session, said, delta))
             try:
                 await write.outcome()
             finally:
                 if write.succeeded:  # also after a cancellation, when ADK appends to this object to seal the turn
                     self._apply(session, whole, write.result)
+
+    def _writing_of(self, session: Session) -> _Writing:
+        names, loop = (session.app_name, session.user_id, session.id), asyncio.get_running_loop()
+        if (kept := self._writing.get(id(session))) is None:
+            weakref.finalize(session, self._writing.pop, id(session), None)
+        if kept is None or kept.names != names or kept.loop is not loop:
+            kept = self._writing[id(session)] = _Writing(names, loop, Shelf(self.run, *names), asyncio.Lock())
+        return kept
 
     def _marked(self, session: Session) -> Session:
         session._storage_update_marker = f"{self._mark}{session._storage_update_marker}"

@@ -51,7 +51,7 @@ class Shelf:
         self.scope = (app_name, user_id)
         self._key = f"{_SESSIONS}{quote(session_id, safe='', errors='surrogatepass')}/"
 
-    @cached_property
+    @property
     def system(self) -> tenure.System:
         return _system_of(self._source)
 

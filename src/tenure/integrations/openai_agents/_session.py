@@ -25,7 +25,7 @@ Wrapper: TypeAlias = RunContextWrapper[Any] | None
 POPPED = "transcript.popped"  # hides the message at its `position`
 CLEARED = "transcript.cleared"  # hides every message before it
 _HISTORY = (types.MESSAGE, POPPED, CLEARED)
-_PAGE = 512
+_PAGE = 1024
 
 
 class TenureSession(SessionABC):
