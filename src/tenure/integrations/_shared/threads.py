@@ -54,6 +54,7 @@ class Write(Generic[T]):
             self.result, self.succeeded = self._context.run(self._work), True
         except BaseException as error:  # noqa: BLE001 - raised in the task that waits
             self._error = error
+        del self._work, self._context  # they hold what was written, which may be erased next
 
     def report(self) -> None:
         with suppress(RuntimeError):  # the loop has closed
@@ -99,7 +100,7 @@ class _Pool:
                 else:
                     self._idle.append(inbox)
             write.report()
-            del write  # it holds what was written, which may be erased next
+            del write  # an idle thread keeps no result
 
 
 _pool = _Pool()
