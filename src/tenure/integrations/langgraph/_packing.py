@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 import msgspec
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from tenure.integrations.langgraph._messages import as_message, is_plain
+from tenure.integrations.langgraph._messages import are_standard, as_message, is_plain
 from tenure.integrations.langgraph._transcript import Transcript
 from tenure.ledger import values
 
@@ -83,7 +83,7 @@ class Packer:
             holds = self.unpack(form["holds"])
             return ERASED if holds is ERASED else _with(self.unpack(form["shell"]), form["field"], holds)
         entries = self._entries(form)
-        if all(type(each) is int for each in entries):
+        if set(map(type, entries)) <= {int}:
             return self._transcript.read(entries)
         self._transcript.fetch(list(self.positions(form)))
         items = (self.unpack(copy.deepcopy(_form_of(each))) for each in entries)
@@ -117,6 +117,8 @@ class Packer:
         return self._paged([moved.get(e, e) if type(e) is int else self.adopt(e, source, moved) for e in entries])
 
     def _listed(self, items: list[Any], from_user: bool) -> list[Any]:
+        if are_standard(items):
+            return self._transcript.record(items, from_user=from_user)
         messages = [as_message(each) for each in items]
         recorded = self._transcript.record([each for each in messages if each is not None], from_user=from_user)
         positions, entries = iter(recorded), list[Any]()

@@ -7,6 +7,7 @@ The keys are under `langgraph/threads/THREAD/`: `checkpoints/NAMESPACE/ID`, `wri
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from hashlib import sha256
 from typing import Any, TypeAlias, cast
 from urllib.parse import quote
@@ -61,6 +62,11 @@ class Thread:
             return self._get(self._key("checkpoints", namespace, checkpoint_id))
         latest = self._state.list(self._key("checkpoints", namespace, ""), limit=1, reverse=True)
         return latest[0].value if latest else None
+
+    def has(self, namespace: str, checkpoint_id: str) -> bool:
+        """Whether that checkpoint is durable. If a save is under way, this waits for it."""
+        with self._transcript.lock:
+            return self.find(namespace, checkpoint_id) is not None
 
     def history(self, namespace: str | None = None, before: str | None = None) -> Iterator[Saved]:
         """Newest first, in one namespace or in all."""
@@ -198,7 +204,7 @@ class Thread:
         blobs = {f"{self._root}blobs/{name}": blob for name, blob in self._packer.new_blobs.items()}
 
         def write(session: tenure.Session) -> None:
-            with session.batch():
+            with session.batch() if len(blobs) + len(items) > 1 else nullcontext():
                 for key, value in {**blobs, **items}.items():
                     if value is None:
                         session.state.delete(key)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,6 +22,7 @@ from tenure.ledger.types import MESSAGE
 
 _MOST_INDEXES = 256
 _SPARE_MESSAGES = 16
+_LONG_LIST = 8
 
 
 class _Index:
@@ -30,6 +32,12 @@ class _Index:
         self.lock = threading.RLock()
         self.positions: dict[bytes, list[int]] = {}
         self.first = self.last = 0
+        self.long_list: tuple[bytes, list[int]] = (b"", [])  # the last one; the next is likely to start with it
+
+    def add(self, digest: bytes, position: int) -> None:
+        if position not in (equal := self.positions.setdefault(digest, [])):
+            equal.append(position)
+        self.first = self.first or position
 
 
 class Transcript:
@@ -40,43 +48,21 @@ class Transcript:
         self._serde = serde
         self._system = conversation.run.system
         self._index = _index_of(conversation)
-        self._caught_up = False
+        self._checked = self._caught_up = False
         self._payloads: dict[int, Any] = {}
         self.lock = self._index.lock
 
     def record(self, messages: Sequence[BaseMessage], *, from_user: bool) -> list[int]:
         """Their positions. Those that are new are recorded, in one commit. Hold `lock`."""
-        if not self._caught_up:
-            self._catch_up()
-        known = self._index.positions
-        repeats: Counter[bytes] = Counter()  # equal messages without ids are different messages
-        positions: list[int] = []
-        new: list[tuple[int, Parts]] = []
-        for message in messages:
-            digest = _messages.quick_digest(message)
-            if digest is None or digest not in known:
-                digest = _messages.digest_of(_messages.parts_of(message, self._serde))
-            found, nth = known.get(digest, ()), repeats.get(digest, 0)
-            repeats[digest] = nth + 1
-            if nth >= len(found):
-                new.append((len(positions), _messages.parts_of(message, self._serde)))
-            positions.append(found[nth] if nth < len(found) else 0)
-
-        def write(session: tenure.Session) -> list[tenure.Event]:
-            with session.batch():
-                return [
-                    session.message(role, content, details=details, relayed=not trusted(messages[place]))
-                    for place, (role, content, details) in new
-                ]
-
-        def trusted(message: BaseMessage) -> bool:
-            return from_user and _messages.is_users_own(message)
-
-        if new:
-            self._caught_up = False
-            for (place, _), event in zip(new, self._conversation.write(write), strict=True):
-                positions[place] = event.position
-        return positions
+        self._forget_if_erased()
+        states = _messages.states_of(messages) if len(messages) >= _LONG_LIST else None
+        if states is None:
+            return self._record_after([], messages, from_user)
+        digest, known = self._index.long_list
+        start, whole = _messages.digests_of(states, len(known))
+        positions = self._record_after(known if start == digest else [], messages, from_user)
+        self._index.long_list = whole, positions
+        return positions.copy()
 
     def read(self, positions: Sequence[int]) -> list[Any]:
         """New objects for the messages at those positions. Erased ones are left out."""
@@ -99,15 +85,55 @@ class Transcript:
                 self._payloads.setdefault(wanted.pop(), None)
         return [self._payloads[position] for position in positions]
 
-    def _catch_up(self) -> None:
+    def _record_after(self, known: list[int], messages: Sequence[BaseMessage], from_user: bool) -> list[int]:
+        """`known` has the positions of the first messages."""
+        positions, taken = known.copy(), set(known)
+        new: list[tuple[int, Parts]] = []
+        for message in messages[len(known) :]:
+            if not (position := self._position_of(message, taken)):
+                new.append((len(positions), _messages.parts_of(message, self._serde)))
+            positions.append(position)
+            taken.add(position)
+
+        def write(session: tenure.Session) -> list[tenure.Event]:
+            with session.batch() if len(new) > 1 else nullcontext():
+                return [
+                    session.message(role, content, details=details, relayed=not trusted(messages[place]))
+                    for place, (role, content, details) in new
+                ]
+
+        def trusted(message: BaseMessage) -> bool:
+            return from_user and _messages.is_users_own(message)
+
+        for (place, parts), event in zip(new, self._conversation.write(write) if new else (), strict=True):
+            positions[place] = event.position
+            self._index.add(_messages.digest_of(parts), event.position)
+        return positions
+
+    def _position_of(self, message: BaseMessage, taken: set[int]) -> int:
+        """0 if it is new. Equal messages without ids are different messages, so each position is taken once."""
+        known = self._index.positions
+        digest = _messages.quick_digest(message)
+        if digest is None or digest not in known:
+            digest = _messages.digest_of(_messages.parts_of(message, self._serde))
+        position = next((each for each in known.get(digest, ()) if each not in taken), 0)
+        if position or self._caught_up:
+            return position
+        self._catch_up()  # another process may have recorded it
+        return self._position_of(message, taken)
+
+    def _forget_if_erased(self) -> None:
+        """An erasure takes all of a session's messages, or its oldest, so the first tells whether there was one."""
         index = self._index
-        # An erasure takes all of a session's messages, or its oldest, so the first tells whether there was one.
-        if index.first and not self._system.payloads(index.first - 1, before=index.first + 1):
-            index.positions, index.first, index.last = {}, 0, 0
-        for position, _, payload in self._messages(index.last):
+        if not self._checked and index.first and not self._system.payloads(index.first - 1, before=index.first + 1):
+            index.positions, index.first, index.last, index.long_list = {}, 0, 0, (b"", [])
+        self._checked = True
+
+    def _catch_up(self) -> None:
+        for position, _, payload in self._messages(self._index.last):
             parts = (payload["role"], payload["content"], payload.get("details"))
-            index.positions.setdefault(_messages.digest_of(parts), []).append(position)
-            index.first, index.last = index.first or position, position
+            self._index.add(_messages.digest_of(parts), position)
+            self._index.last = position
         self._caught_up = True
 
     def _messages(self, after: int, *, before: int | None = None, last: int | None = None) -> list[Any]:
