@@ -85,11 +85,11 @@ def test_each_message_is_one_event_and_the_thread_outlives_the_process(store, ru
 
 
 @only_sqlite
-def test_twice_the_turns_take_about_twice_the_bytes(run, invoke):
-    graph, sizes = one_node(echo, TenureSaver(run, scope="acme")), []
+def test_twice_the_turns_take_about_twice_the_bytes(run, saver, invoke):
+    graph, sizes = one_node(echo, saver), []
     for _ in range(2):
-        for turn in range(64):
-            invoke(graph, f"{turn} {'x' * 100}")
+        for turn in range(12):
+            invoke(graph, {"messages": [f"{turn} {n}" for n in range(7)]})
         run.system.export(export := io.BytesIO())
         sizes.append(export.tell())
     assert 1.8 < sizes[1] / sizes[0] < 2.05
@@ -158,13 +158,29 @@ def test_odd_messages_come_back_equal_and_are_recorded_once(run, saver, invoke):
 
 
 @only_sqlite
+def test_a_long_thread_sees_a_change_in_place_and_what_another_process_recorded(store, run, saver, invoke):
+    def redact(state):
+        state["messages"][1].content = "redacted"
+        state["messages"][2].additional_kwargs["seen"] = True
+        return {"messages": []}
+
+    invoke(one_node(echo, saver), {"messages": [HumanMessage(str(n)) for n in range(10)]})
+    with tenure.open(store) as other:
+        invoke(one_node(echo, TenureSaver(other.boot("agent"), scope="acme")), "elsewhere")
+    invoke(graph := one_node(redact, saver), {"messages": []}, durability="sync")
+    kept = graph.get_state(THREAD).values["messages"]
+    assert (kept[1].content, [each.additional_kwargs for each in kept[2:4]]) == ("redacted", [{"seen": True}, {}])
+    assert [text for _, text in recorded(run.system)][10:] == ["re: 9", "elsewhere", "re: elsewhere", "redacted", "2"]
+
+
+@only_sqlite
 def test_equal_messages_without_ids_are_different_messages(run, saver, invoke):
     class State(TypedDict):
         messages: Annotated[list, operator.add]
 
-    for _ in range(2):
+    for _ in range(6):
         state = invoke(one_node(echo, saver, State), {"messages": [HumanMessage("yes")]})
-    assert [text for _, text in recorded(run.system)] == texts(state) == ["yes", "re: yes"] * 2
+    assert [text for _, text in recorded(run.system)] == texts(state) == ["yes", "re: yes"] * 6
 
 
 @only_sqlite

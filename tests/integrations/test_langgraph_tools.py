@@ -11,7 +11,7 @@ from langchain.agents.middleware import ToolRetryMiddleware
 from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import tools_condition
+from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
 
 import tenure
@@ -185,9 +185,28 @@ def test_a_tools_own_interrupt_gets_its_own_answer(run, build, invoke):
     agent = build(script(("ask", {})), ask)
     invoke(agent, "Go")
     assert answers(invoke(agent, Command(resume="blue"))) == ["blue"]
-    agent = build(script(("ask", {})), ask, tools={"ask": {"destructive": True}})
-    run.approve(invoke(agent, "Again")["__interrupt__"][0].value["proposal_id"], actor=HUMAN)
-    assert invoke(agent, Command(resume=True))["__interrupt__"][0].value == "which colour?"
+
+
+@only_sqlite
+@both_ways
+@pytest.mark.parametrize("by_id", [False, True])
+def test_each_start_of_a_tool_that_interrupts_needs_an_approval_and_no_answer_is_lost(run, build, invoke, by_id):
+    @tool
+    def ask() -> str:
+        """Asks."""
+        return f"{interrupt('colour?')} {interrupt('size?')}"
+
+    agent, asked = build(script(("ask", {})), ask, tools={"ask": {"destructive": True}}), []
+    state = invoke(agent, "Go")
+    while "__interrupt__" in state:
+        (pause,) = state["__interrupt__"]
+        asked.append(pause.value if isinstance(pause.value, str) else "review")
+        if asked[-1] == "review" and len(asked) != 3:  # one is resumed too soon
+            run.approve(pause.value["proposal_id"], actor=HUMAN)
+        answer = {"colour?": "blue", "size?": "large", "review": True}[asked[-1]]
+        state = invoke(agent, Command(resume={pause.id: answer} if by_id else answer))
+    assert asked == ["review", "colour?", "review", "review", "size?", "review"]
+    assert answers(state) == ["blue large"]
 
 
 @pytest.mark.parametrize("outcome", ["ok", None])
@@ -320,6 +339,52 @@ def test_gating_never_fails_open(run, build, pay, paid, invoke):
     with pytest.raises(tenure.RunEnded):
         invoke(graph, {"messages": [script(PAY).invoke("Go")]})
     assert paid == []
+
+
+@only_sqlite
+@both_ways
+def test_under_the_saver_a_tool_that_would_miss_the_gate_does_not_run(run, build, pay, paid, invoke):
+    def go(node, move=PAY, **options):
+        graph = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools")
+        graph = graph.compile(checkpointer=TenureSaver(run, scope="acme", **options))
+        return invoke(graph, {"messages": [script(move).invoke("Go")]})
+
+    @tool
+    def delegate() -> str:
+        """Hands on to an agent that has no middleware."""
+        return answers(create_agent(script(PAY), [pay]).invoke({"messages": "Pay"}))[0]
+
+    @tool
+    def settle() -> str:
+        """Is made of another tool."""
+        return pay.invoke({"amount": 7})
+
+    def by_hand(state):
+        return {"messages": [pay.invoke(call) for call in state["messages"][-1].tool_calls]}
+
+    for act in (
+        lambda: go(ToolNode([pay])),
+        lambda: go(by_hand, ungated=["other"]),
+        lambda: invoke(build(script(("delegate", {})), delegate), "Go"),
+    ):
+        with pytest.raises(tenure.Invalid, match="'pay' was about to run without passing the gate"):
+            act()
+    assert paid == []
+    go(ToolNode([pay]), ungated="pay")
+    go(by_hand, ungated=True)
+    invoke(build(script(("settle", {})), settle), "Go")
+    pay.invoke({"amount": 9})
+    assert paid == [5, 5, 7, 9]
+    go(ToolNode(memory_tools(run, scope="acme")), ("observe", {"value": "likes tea"}))
+    assert [each.value for each in run.system.memory("acme").list()] == ["likes tea"]
+
+
+@only_sqlite
+@pytest.mark.parametrize("make", [TenureSaver, TenureMiddleware, memory_tools])
+def test_nothing_starts_under_a_langgraph_whose_private_keys_have_changed(run, monkeypatch, make):
+    monkeypatch.setattr("langgraph._internal._constants.CONFIG_KEY_CHECKPOINTER", "__renamed")
+    with pytest.raises(tenure.Unavailable, match="lacks the config key __pregel_checkpointer"):
+        make(run, scope="acme")
 
 
 @both_ways

@@ -9,12 +9,13 @@ from itertools import count
 from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
-from langgraph.errors import GraphBubbleUp
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import interrupt
 
 import tenure
 from tenure.capabilities import Descriptor, ToolFailed
 from tenure.integrations._shared import REFUSALS, Conversation, GatedCall, ToolGate, refusal_text
+from tenure.integrations.langgraph._internals import answer_again
 from tenure.integrations.langgraph._pairing import step_of
 from tenure.integrations.langgraph._results import output_of, result_of
 
@@ -43,18 +44,22 @@ class GraphCall:
         """What resumes a pause decides nothing: the gate is asked again, and only a human's approval opens it."""
         item = self._conversation.run.system.state(self._conversation.scope).get(self._pause_key) if may_pause else None
         pauses: list[dict[str, Any]] = item.value if item else []
+        own_answers: list[Any] = []
         for earlier in pauses:  # LangGraph matches answers to interrupts by their order, the tool's own included
-            interrupt(self._review(earlier))
+            *met, _ = [interrupt(self._review(earlier)) for _ in range(earlier["met"] + 1)]
+            own_answers = met or own_answers
         try:
             self._refuse_if_rejected(pauses)
-            return self._begin()
+            admitted = self._begin()
         except tenure.NeedsReview as held:
             if may_pause:
-                self._pause(pauses, {"proposal_id": held.proposal_id, "reason": str(held)})
-            # Reached with no way to pause, or if the pause met an answer to the tool's own interrupt.
+                self._pause(pauses, {"proposal_id": held.proposal_id, "reason": str(held), "met": 0})
             return self._refusal(held)
         except REFUSALS as error:
             return self._refusal(error)
+        if own_answers:
+            answer_again(own_answers, after=sum(each["met"] + 1 for each in pauses))
+        return admitted
 
     def finish(self, admitted: GatedCall, output: Any) -> Any:
         result = result_of(output, self._call)
@@ -90,11 +95,18 @@ class GraphCall:
         return output_of(admitted.result, call) if admitted.replayed else admitted
 
     def _pause(self, earlier: list[dict[str, Any]], pause: dict[str, Any]) -> None:
-        self._conversation.write(lambda session: session.state.put(self._pause_key, [*earlier, pause]))
-        interrupt(self._review(pause))
+        """A tool that had interrupted starts anew, under a new approval. That pause meets the tool's own answers."""
+        try:
+            while True:
+                interrupt(self._review(pause))
+                pause["met"] += 1
+        except GraphInterrupt:
+            self._conversation.write(lambda session: session.state.put(self._pause_key, [*earlier, pause]))
+            raise
 
     def _review(self, pause: dict[str, Any]) -> dict[str, Any]:
-        return {"type": "tenure_review", "tool": self._call["name"], "arguments": self._call["args"], **pause}
+        asked = {"type": "tenure_review", "tool": self._call["name"], "arguments": self._call["args"]}
+        return asked | {"proposal_id": pause["proposal_id"], "reason": pause["reason"]}
 
     def _refuse_if_rejected(self, pauses: list[dict[str, Any]]) -> None:
         """Asking the gate again would file a new proposal."""

@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 import tenure
 from tenure.basics.names import Scope, actor_kind, brief
 from tenure.integrations._shared import DEFAULT_ACTOR, Conversation, MemoryTool, chosen_tools
+from tenure.integrations.langgraph._guard import MEMORY_TOOL
 from tenure.integrations.langgraph._places import Places, ScopeChoice
 from tenure.integrations.langgraph._saver import until_step_is_saved
 from tenure.integrations.langgraph._waiting import await_, wait
@@ -41,6 +42,8 @@ def memory_tools(
             await await_(until_step_is_saved(ensure_config()))
             return await threaded(**arguments)
 
-        return StructuredTool.from_function(tool.function(locate), once_saved, parse_docstring=True)
+        return StructuredTool.from_function(
+            tool.function(locate), once_saved, parse_docstring=True, metadata={MEMORY_TOOL: True}
+        )
 
     return [tool_of(tool) for tool in chosen_tools(only)]

@@ -138,7 +138,12 @@ def _restored(role: str, given: dict[str, Any]) -> BaseMessage:
             fields[name] = factory()
     message = kind.__new__(kind)
     message.__setstate__(
-        {"__dict__": fields, "__pydantic_fields_set__": set(given), "__pydantic_extra__": {}, "__pydantic_private__": None}
+        {
+            "__dict__": fields,
+            "__pydantic_fields_set__": set(given),
+            "__pydantic_extra__": {},
+            "__pydantic_private__": None,
+        }
     )
     return message
 

@@ -20,10 +20,12 @@ import tenure
 from tenure.basics.names import Scope, brief
 from tenure.capabilities import Descriptor, ToolFailed
 from tenure.integrations._shared import DEFAULT_ACTOR, Conversation, GatedCall, ToolGate, ToolOptions, is_memory_tool
+from tenure.integrations.langgraph import _guard
 from tenure.integrations.langgraph._calls import GraphCall
+from tenure.integrations.langgraph._internals import checkpointer_of
 from tenure.integrations.langgraph._pairing import paired
 from tenure.integrations.langgraph._places import Places, ScopeChoice
-from tenure.integrations.langgraph._saver import checkpointer_of, until_step_is_saved
+from tenure.integrations.langgraph._saver import until_step_is_saved
 from tenure.integrations.langgraph._usage import usage_of
 from tenure.integrations.langgraph._waiting import await_, wait
 
@@ -47,7 +49,7 @@ class TenureMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> None:
         self._places = Places(run, scope, actor, reads)
         self._gate = ToolGate("langgraph", tools)
-        self._ungated = {ungated} if isinstance(ungated, str) else set(ungated)
+        self._ungated = _guard.names_in(ungated)
         self._described: dict[str, tuple[BaseTool, Descriptor]] = {}
 
     def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
@@ -103,7 +105,7 @@ class TenureMiddleware(AgentMiddleware[Any, Any, Any]):
         if not isinstance(admitted, GatedCall):
             return admitted
         try:
-            with admitted.running():
+            with admitted.running(), _guard.admitted(request.runtime.config):
                 output = handler(request)
         except BaseException as error:
             if (answer := call.fail(admitted, error)) is None:
@@ -129,7 +131,7 @@ class TenureMiddleware(AgentMiddleware[Any, Any, Any]):
         if not isinstance(admitted, GatedCall):
             return admitted
         try:
-            with admitted.running():
+            with admitted.running(), _guard.admitted(request.runtime.config):
                 output = await handler(request)
         except BaseException as error:
             if (answer := await asyncio.shield(asyncio.to_thread(call.fail, admitted, error))) is None:
@@ -223,5 +225,5 @@ def _is_function(tool: dict[str, Any]) -> bool:
 
 def _require_innermost(handler: Callable[..., Any]) -> None:
     """Middleware between the gate and the tool could change the call, or run it again."""
-    if getattr(handler, "__module__", "") == "langchain.agents.factory":
+    if getattr(handler, "__module__", "") != ToolNode.__module__:
         raise tenure.Invalid("Other middleware handles tool calls after the gate. Put TenureMiddleware last.")

@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 import tenure
 from tenure.basics.names import Scope, brief
 from tenure.integrations._shared import DEFAULT_ACTOR, Conversation
+from tenure.integrations.langgraph._internals import require_internals
 
 ScopeChoice: TypeAlias = Scope | Callable[[RunnableConfig], Scope]
 
@@ -22,6 +23,7 @@ class Places:
     def __init__(
         self, run: tenure.Run, scope: ScopeChoice, actor: str = DEFAULT_ACTOR, reads: Iterable[Scope] = ()
     ) -> None:
+        require_internals()
         sample = Conversation(run, _WITHOUT_THREAD, scope="any" if callable(scope) else scope, actor=actor, reads=reads)
         self.run, self.actor, self._reads = sample.run, sample.actor, sample.reads
         self.fixed = None if callable(scope) else scope

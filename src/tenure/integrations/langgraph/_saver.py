@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import builtins
 import re
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -26,6 +27,8 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 import tenure
 from tenure.basics.names import Scope, brief, scope_text
 from tenure.capabilities.context import running_call
+from tenure.integrations.langgraph._guard import Guarded
+from tenure.integrations.langgraph._internals import checkpointer_of, outermost_checkpoint
 from tenure.integrations.langgraph._packing import has_messages
 from tenure.integrations.langgraph._places import Places, ScopeChoice
 from tenure.integrations.langgraph._threads import Thread, thread_ids
@@ -37,19 +40,28 @@ _COMMAND_TASK = "00000000-0000-0000-0000-000000000000"  # on a new thread, its c
 _CREDENTIAL = re.compile("api_?key|token|secret|password", re.IGNORECASE)
 
 
-class TenureSaver(BaseCheckpointSaver[int]):
+class TenureSaver(BaseCheckpointSaver[int], Guarded):
     """`scope` is whose data the threads are: a scope, or a function of the config that returns one.
 
+    In its graphs, a tool that doesn't pass `TenureMiddleware` is an error, unless `ungated` has its name or is `True`.
     Deleting and pruning hide checkpoints. Only erasure removes them from the ledger.
     """
 
-    def __init__(self, run: tenure.Run, *, scope: ScopeChoice, serde: SerializerProtocol | None = None) -> None:
+    def __init__(
+        self,
+        run: tenure.Run,
+        *,
+        scope: ScopeChoice,
+        ungated: Iterable[str] | bool = (),
+        serde: SerializerProtocol | None = None,
+    ) -> None:
         if isinstance(serde, EncryptedSerializer):
             raise tenure.Invalid(
                 "Messages are recorded as text, past any serialiser. Encrypt the store's disk instead."
             )
         super().__init__(serde=serde)
         self._places = Places(run, scope, _ACTOR)
+        self._guard_tools(ungated)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread = self._thread(config, reading=True)
@@ -181,7 +193,7 @@ class TenureSaver(BaseCheckpointSaver[int]):
         """A reply must not reach the ledger ahead of the message that it answers."""
         if task_id == _COMMAND_TASK or not any(has_messages(value) for _, value in writes):
             return None
-        return until(lambda: self._thread(config).find(_namespace(config), config["configurable"]["checkpoint_id"]))
+        return until(partial(self._thread(config).has, _namespace(config), config["configurable"]["checkpoint_id"]))
 
     def _thread(self, config: RunnableConfig, *, reading: bool = False) -> Thread:
         given = config.get("configurable", {})
@@ -231,19 +243,13 @@ class TenureSaver(BaseCheckpointSaver[int]):
         return [scope for scope in scopes if self._named(thread_id, scope).find(namespace)]
 
 
-def checkpointer_of(config: RunnableConfig) -> object:
-    """In a node, its graph's; in a subgraph's own config, that of the graph around it."""
-    return config.get("configurable", {}).get("__pregel_checkpointer")
-
-
 def until_step_is_saved(config: RunnableConfig) -> Iterator[float] | None:
     """For code inside a node: the pauses until the outermost graph's checkpoint, and so the input, is durable."""
-    given, saver = config.get("configurable", {}), checkpointer_of(config)
-    checkpoints = given.get("checkpoint_map") or {}
-    if not isinstance(saver, TenureSaver) or given.get("__pregel_durability") == "exit" or "" not in checkpoints:
+    saver, checkpoint_id = checkpointer_of(config), outermost_checkpoint(config)
+    if not isinstance(saver, TenureSaver) or checkpoint_id is None:
         return None
     # In a subgraph, nothing tells for sure that the outermost graph saves at all.
-    return until(lambda: saver._thread(config).find("", checkpoints[""]), needed="|" not in _namespace(config))
+    return until(lambda: saver._thread(config).has("", checkpoint_id), needed="|" not in _namespace(config))
 
 
 def _before_checkpoint(config: RunnableConfig, metadata: CheckpointMetadata) -> Iterator[float] | None:

@@ -1,0 +1,77 @@
+"""Stops a tool that is about to run past the gate, in a graph that `TenureSaver` saves.
+
+A saver hears of a tool only after it ran, and in the background. So this is a LangChain callback, which hears before.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tracers.context import register_configure_hook
+
+import tenure
+from tenure.basics.names import brief
+from tenure.integrations.langgraph._internals import checkpointer_of
+
+MEMORY_TOOL = "tenure_memory_tool"  # in the metadata of a tool that passes the memory gate instead
+
+_admitted_task: ContextVar[str | None] = ContextVar("tenure_langgraph_task", default=None)
+
+
+class Guarded:
+    """A checkpointer in whose graphs only gated tools run, and those that `ungated` names. `True` names all."""
+
+    def _guard_tools(self, ungated: Iterable[str] | bool) -> None:
+        self._ungated = set() if isinstance(ungated, bool) else names_in(ungated)
+        self._guarding = ungated is not True
+        if self._guarding:
+            _listen()
+
+
+def names_in(given: Iterable[str]) -> set[str]:
+    return {given} if isinstance(given, str) else set(given)
+
+
+@contextmanager
+def admitted(config: RunnableConfig) -> Iterator[None]:
+    """Around a tool that the gate let through. Tools that it invokes are part of it, but a subagent's are not."""
+    token = _admitted_task.set(_task_of(config))
+    try:
+        yield
+    finally:
+        _admitted_task.reset(token)
+
+
+class _Guard(BaseCallbackHandler):
+    raise_error = run_inline = True
+    ignore_chain = ignore_chat_model = ignore_custom_event = ignore_llm = ignore_retriever = ignore_retry = True
+
+    def on_tool_start(
+        self, serialized: dict[str, Any], input_str: str, *, metadata: dict[str, Any] | None = None, **others: Any
+    ) -> None:
+        config, name = ensure_config(), serialized.get("name")
+        saver = checkpointer_of(config)
+        if not isinstance(saver, Guarded) or not saver._guarding or name in saver._ungated:
+            return
+        if _admitted_task.get() != _task_of(config) and MEMORY_TOOL not in (metadata or ()):
+            raise tenure.Invalid(
+                f"The tool {brief(name)} was about to run without passing the gate. Give the agent a TenureMiddleware, "
+                f"or use its tool_node; or accept that with TenureSaver(..., ungated=[{brief(name)}])."
+            )
+
+
+def _task_of(config: RunnableConfig) -> str:
+    """Within a node, the namespace ends with the task's id."""
+    return config.get("configurable", {}).get("checkpoint_ns") or ""
+
+
+@cache
+def _listen() -> None:
+    guard: Any = _Guard()  # it has no state, so every thread and task can share it
+    register_configure_hook(ContextVar("tenure_langgraph_guard", default=guard), inheritable=False)
