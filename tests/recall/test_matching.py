@@ -152,3 +152,17 @@ def test_an_empty_block_is_explained(cli, s):
     s.observe("green tea")
     assert cli("recall", "tea", "--scope", "acme", "--context", "5") == ""
     assert "nothing fits in 5 tokens" in cli.err
+
+
+@only_sqlite
+def test_an_abbreviation_is_not_taken_for_the_stop_word_that_it_spells(s):
+    home, abroad, habit = "The US office opens early", "The UK office opens late", "We use paper"
+    for text in (home, abroad, habit):
+        s.observe(text)
+
+    def found(query):
+        return values(s.memory.recall(query, neighbours=False))
+
+    assert found("US office") == found("the US's office") == [home, abroad]
+    assert found("show us the office") == [abroad, home]
+    assert (found("US"), found("using")) == ([home], [habit])

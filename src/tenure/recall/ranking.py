@@ -42,8 +42,8 @@ class Matches(msgspec.Struct):
 
 def by_words(selections: Sequence[Selection], query: str) -> list[Matches]:
     """Statistics are shared between the selections, and the best score of all is 1."""
-    folded = fold(query[:_LONGEST_QUERY]).strip()
-    terms = query_terms(folded)
+    query = query[:_LONGEST_QUERY]
+    folded, terms = fold(query).strip(), query_terms(query)
     if not terms:  # only signs, such as a quote or an emoji
         return [
             Matches({number: 1.0 for number in each.numbers if folded and folded in each.index.entries[number].folded})

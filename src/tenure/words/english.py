@@ -13,6 +13,7 @@ t than that the their theirs them themselves then there these they this those th
 wasn we were weren what when where which while who whom whose why will with would wouldn you your yours yourself
 """
 STOP_WORDS = frozenset(_STOP_WORDS.split())
+ABBREVIATIONS = frozenset({"IT", "US", "WHO"})  # only their capitals tell these from stop words
 
 # A question asks "did she buy", and the answer says "bought". No suffix rule joins those.
 _IRREGULAR = """

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from itertools import chain, pairwise
 
-from tenure.words.english import STOP_WORDS, stem
+from tenure.words.english import ABBREVIATIONS, STOP_WORDS, stem
 
 MAX_QUERY_TERMS = 512
 
@@ -42,11 +42,12 @@ def terms_of(folded: str) -> list[str]:
     return list(chain.from_iterable(map(_chunks.__getitem__, folded.split())))
 
 
-def query_terms(folded: str) -> dict[str, float]:
+def query_terms(query: str) -> dict[str, float]:
     """Terms and their weights. Stop words count only in a query that has nothing else."""
     telling: dict[str, float] = {}
     common: dict[str, float] = {}
-    for chunk in dict.fromkeys(folded.split()):
+    abbreviations = {fold(word) for word in ABBREVIATIONS.intersection(re.findall(_WORD, query))}
+    for chunk in dict.fromkeys(fold(query).split()):
         for number, piece in enumerate(re.split(_RUN, chunk)):
             if number % 2:
                 if len(piece) > 2:
@@ -54,7 +55,7 @@ def query_terms(folded: str) -> dict[str, float]:
                 telling.update(dict.fromkeys(_pairs(piece) or [piece], 1.0))
             else:
                 for term, is_common in _spaced_terms(piece):
-                    (common if is_common else telling)[term] = 1.0
+                    (common if is_common and term not in abbreviations else telling)[term] = 1.0
         if len(telling) >= MAX_QUERY_TERMS:
             break
     return dict(list((telling or common).items())[:MAX_QUERY_TERMS])
@@ -76,10 +77,16 @@ def _spaced_terms(piece: str) -> list[tuple[str, bool]]:
     for compound in re.findall(_COMPOUND, piece):
         whole = compound.removesuffix("'s")
         words = re.findall(_WORD, whole)
-        terms += [(stem(word), word in STOP_WORDS) for word in words]
+        terms += [(_term(word), word in STOP_WORDS) for word in words]
         if words != [whole]:
             terms.append((whole, "'" in whole and STOP_WORDS.issuperset(words)))
     return terms
+
+
+def _term(word: str) -> str:
+    """Porter cuts "use" and its forms down to "us", which is another word."""
+    found = stem(word)
+    return "use" if found == "us" != word else found
 
 
 class _Chunks(dict[str, tuple[str, ...]]):
