@@ -101,7 +101,7 @@ def test_the_gateway_keeps_to_its_limits_exactly(run, s, monkeypatch):
     with gateway.connect(run, {"mcpServers": {"wordy": entry}}) as servers:
         assert servers.status()[0].resources == 10
         assert s.call("wordy.pad", {"size": 5000}) == {"content": []}
-        with pytest.raises(tenure.CallFailed):
+        with pytest.raises(tenure.CallFailed, match="it sent a message of more than"):
             s.call("wordy.pad", {"size": 5001})
 
 

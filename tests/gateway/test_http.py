@@ -48,7 +48,8 @@ def test_a_server_over_http_through_refusals_a_kill_and_a_return(run, connect, s
     assert not any(TOKEN.encode() in each.read_bytes() for each in Path().glob("tenure.db*"))
 
 
-def test_a_server_without_a_handshake_is_reached_and_its_changes_are_heard(s, connect):
+def test_a_server_without_a_handshake_is_reached_and_its_changes_are_heard(s, connect, monkeypatch):
+    monkeypatch.setattr("tenure.gateway.pipes.MAX_LINE_BYTES", 5000)
     servers = connect(new=command_entry(OFFICIAL) | {"tenure": {"check_every": 600}})
     assert s.call("new.add", {"a": 1, "b": 2}) == {
         "content": [{"type": "text", "text": "3"}],
@@ -59,3 +60,5 @@ def test_a_server_without_a_handshake_is_reached_and_its_changes_are_heard(s, co
     wait_until(lambda: "new.sprout" in servers.status()[0].tools)
     assert text_of(s.call("new.sprout", {})) == "new"
     assert servers.status()[0].restarts == 0
+    too_long = failed(s, "new.add", {"a": 10**3000, "b": 0})
+    assert (too_long.status, "it sent a message of more than" in str(too_long)) == ("unknown", True)

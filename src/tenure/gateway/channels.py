@@ -25,10 +25,10 @@ _Plain = RootModel[Json]
 
 
 class SdkChannel:
-    """Through the SDK's session, on the event loop: for every transport and protocol revision."""
+    """Through the SDK's session, on the event loop: for every transport and protocol revision. HTTP has no inbox."""
 
-    def __init__(self, session: ClientSession, on_forgotten: Callable[[], object]) -> None:
-        self._session, self._on_forgotten = session, on_forgotten
+    def __init__(self, session: ClientSession, inbox: Inbox | None, on_forgotten: Callable[[], object]) -> None:
+        self._session, self.inbox, self._on_forgotten = session, inbox, on_forgotten
         self._loop = asyncio.get_running_loop()
 
     def send(self, method: str, params: Json, on_progress: OnProgress | None) -> Future[Json]:
@@ -56,7 +56,7 @@ class PipeChannel:
     """Straight to a child's pipes, once the SDK has shaken hands. The event loop would double the cost of a call."""
 
     def __init__(self, inbox: Inbox, outbox: Outbox, version: str) -> None:
-        self._outbox, self._version = outbox, version
+        self.inbox, self._outbox, self._version = inbox, outbox, version
         self._ids = itertools.count(1_000_000_000)  # clear of the SDK's; some servers take only numbers
         self._pending: dict[Any, tuple[str, Future[Json], OnProgress | None]] = {}
         self._closed = False

@@ -64,12 +64,17 @@ class Exchange:
         return channel
 
     def _send(self, method: str, params: Json) -> Json:
-        answer = self._channel().send(method, params, self._watch.on_progress)
+        channel = self._channel()
+        answer = channel.send(method, params, self._watch.on_progress)
         self._watch.interrupts.add(answer.cancel)
         try:
             if self._watch.cancelled:
                 answer.cancel()
             result = answer.result(self._deadline - time.monotonic())
+        except ConnectionClosedError:
+            if channel.inbox and (fault := channel.inbox.fault):
+                raise OutcomeUnknown(f"The call was sent to {self._name}, but {fault}. Ask it for less.") from None
+            raise
         finally:
             self._watch.interrupts.discard(answer.cancel)
             answer.cancel()  # if it has no answer yet

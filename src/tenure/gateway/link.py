@@ -164,8 +164,10 @@ class Link:
     def _channel_to(self, client: Client, child: Child) -> PipeChannel | SdkChannel:
         if child.pipes and client.session.discover_result is None:
             return PipeChannel(*child.pipes, client.protocol_version)
-        life = self._life
-        return SdkChannel(client.session, lambda: self._lose("it ended its session") if self._life is life else None)
+        life, inbox = self._life, child.pipes[0] if child.pipes else None
+        return SdkChannel(
+            client.session, inbox, lambda: self._lose("it ended its session") if self._life is life else None
+        )
 
     async def _follow(self, session: ClientSession, known: Listing) -> None:
         """Listing again is also the health check: every protocol revision has it, and it finds unannounced changes."""

@@ -107,6 +107,7 @@ class Inbox(_Stream):
         self._messages: asyncio.Queue[SessionMessage | None] = asyncio.Queue()
         self._room = threading.Semaphore(_MAX_UNREAD)
         self._closed = False
+        self.fault = ""  # why the reading was given up; it is set before anyone hears of the end
         self.intercept: Callable[[types.JSONRPCMessage], bool] = lambda message: False
         self._replies, self._on_junk, self._on_end = replies, on_junk, on_end
         threading.Thread(target=self._read, args=(pipe,), name="tenure-mcp-read", daemon=True).start()
@@ -133,18 +134,17 @@ class Inbox(_Stream):
         self._room.release()
 
     def _read(self, pipe: IO[bytes]) -> None:
-        why = "it closed its output"
         with suppress(RuntimeError):  # the loop has closed, and nobody is left to tell
             with suppress(OSError), pipe:
                 while line := pipe.readline(MAX_LINE_BYTES + 1):
                     if len(line) > MAX_LINE_BYTES and not line.endswith(b"\n"):
-                        why = f"it sent a message of more than {MAX_LINE_BYTES >> 20} MiB"
+                        self.fault = f"it sent a message of more than {MAX_LINE_BYTES >> 20} MiB"
                         break
                     if not self._closed and (message := self._parse(line)) is not None and not self.intercept(message):
                         self._room.acquire()
                         self._loop.call_soon_threadsafe(self._messages.put_nowait, SessionMessage(message))
             self._loop.call_soon_threadsafe(self._messages.put_nowait, None)
-            self._loop.call_soon_threadsafe(self._on_end, why)
+            self._loop.call_soon_threadsafe(self._on_end, self.fault or "it closed its output")
 
     def _parse(self, line: bytes) -> types.JSONRPCMessage | None:
         try:
