@@ -94,6 +94,18 @@ def test_a_malformed_reply_is_asked_for_once_more_and_loses_nothing(server, run,
     assert learn(run, "ana", model=Endpoint(server.url, "small")).findings == 1
 
 
+@only_sqlite
+@pytest.mark.parametrize(("status", "findings"), [(400, 1), (413, 1), (422, 1), (401, 0), (404, 0)])
+def test_only_a_refusal_of_one_conversation_lets_the_others_go_on(server, run, system, status, findings):
+    talk(run, "I like jazz")
+    talk(run, "I like jazz")
+    server.script = [(status, "Not this one"), SUMMARY, saying(JAZZ)]
+    assert "Not this one" in str(refused("model_failed", learn, run, "ana", model=Endpoint(server.url, "small")))
+    assert len(kept(system, "finding")) == findings
+    server.script = [SUMMARY, saying(JAZZ)] * 2
+    assert learn(run, "ana", model=Endpoint(server.url, "small")).findings == 2 - findings
+
+
 def test_passing_failures_are_tried_again_after_the_wait_that_is_asked_for(server, waits):
     past = {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}
     server.script = [(429, "", {"Retry-After": "7"}), (503, ""), (429, "", past), (200, "<html>"), lambda _: None]

@@ -21,6 +21,10 @@ _LONGEST_MESSAGE, _LONGEST_SUMMARY, _MOST_FINDINGS = 4000, 4000, 200
 _FENCED = re.compile(r"\s*(?:<think>.*?</think>\s*)?(?:```(?:json)?)?(.*?)(?:```)?", re.DOTALL)
 
 
+class Declined(CallFailed):
+    """The endpoint refused one request for what it held, such as too many tokens. It may take another."""
+
+
 def _object(**properties: Any) -> dict[str, Any]:
     """Strict structured output wants every property required, and no others allowed."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

@@ -16,8 +16,10 @@ from urllib.parse import urlsplit
 from tenure.basics import times
 from tenure.basics.names import brief, check_name
 from tenure.errors import CallFailed, Invalid
+from tenure.learning.asking import Declined
 
 _PASSING = (408, 409, 429, 500, 502, 503, 504, 529)
+_OF_THE_CONTENT = (400, 413, 422)
 _LONGEST_REPLY, _LONGEST_WAIT, _FIRST_WAIT = 4 * 1024 * 1024, 60.0, 0.5
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -121,7 +123,8 @@ class Endpoint:
             return _Passing(f"answered {refusal.code}", _retry_after(refusal.headers.get("Retry-After", "")))
         said = refusal.read(2000).decode(errors="replace").replace(self._key or "\0", "***")
         check = "the API key" if refusal.code in (401, 403) else "the URL, the model's name and the size of the window"
-        return self._failed(f"answered {refusal.code}: {brief(said, 300)}. Check {check}.")
+        kind = Declined if refusal.code in _OF_THE_CONTENT else CallFailed
+        return self._failed(f"answered {refusal.code}: {brief(said, 300)}. Check {check}.", kind=kind)
 
     def _content(self, reply: bytes) -> str:
         try:
@@ -130,8 +133,8 @@ class Endpoint:
             raise _Passing("sent something that is not a chat completion") from None
         return content if isinstance(content, str) else ""
 
-    def _failed(self, what: str, status: str = "error") -> CallFailed:
-        return CallFailed(f"The model at {self._host} {what}", code="model_failed", status=status)
+    def _failed(self, what: str, status: str = "error", kind: type[CallFailed] = CallFailed) -> CallFailed:
+        return kind(f"The model at {self._host} {what}", code="model_failed", status=status)
 
 
 def _checked(url: object) -> tuple[str, str]:

@@ -107,14 +107,14 @@ class _Learner:
                     self._session.state.put(item.key, _UNREAD)
 
     def read_all(self, conversations: Sequence[str], progress: Callable[[int, int], None] | None) -> None:
-        """One conversation that the model can't make sense of doesn't hold up the rest."""
+        """One conversation that the model refuses, or can't make sense of, doesn't hold up the rest."""
         failure = None
         for done, conversation in enumerate(conversations, 1):
             try:
                 while not self._read(conversation):
                     pass
             except CallFailed as error:
-                if error.code != asking.BAD_REPLY:
+                if error.code != asking.BAD_REPLY and not isinstance(error, asking.Declined):
                     raise
                 failure = error
             if progress:
