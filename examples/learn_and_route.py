@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tenure
 from tenure.learning import Endpoint, learn
-from tenure.personas.routing import route
+from tenure.personas import route
 
 CONVERSATIONS = [
     ["Hi, I'm Ana. I love cooking.", "Can you put this week's meals in a table?"],

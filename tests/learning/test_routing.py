@@ -5,9 +5,7 @@ import json
 import pytest
 
 from tenure.learning import learn
-from tenure.personas import Card, Persona, Preference
-from tenure.personas.rendering import instructions
-from tenure.personas.routing import route
+from tenure.personas import Card, Persona, Preference, instructions, route
 from tenure.recall.prompts import estimate_tokens
 from tests.learning.support import finding, scripted, talk
 from tests.support import HUMAN, only_sqlite, refused

@@ -1,7 +1,7 @@
 """Bringing in memory from other tools and from tables. It is a door: every entry passes the gate."""
 
 from tenure.intake.delivery import Summary, import_file, plan_import
-from tenure.intake.formats import FORMATS, read_file
-from tenure.intake.parcel import Item, Parcel, Problem
+from tenure.intake.formats import read_file
+from tenure.intake.parcel import Parcel, Problem
 
-__all__ = ["FORMATS", "Item", "Parcel", "Problem", "Summary", "import_file", "plan_import", "read_file"]
+__all__ = ["Parcel", "Problem", "Summary", "import_file", "plan_import", "read_file"]

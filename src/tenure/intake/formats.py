@@ -6,11 +6,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tenure.basics.files import MAX_DOCUMENT_CHARS, PathLike, open_text, without_comment_lines
+from tenure.basics.files import MAX_DOCUMENT_CHARS, PathLike, is_database, open_text, without_comment_lines
 from tenure.basics.names import brief
 from tenure.errors import Invalid
 from tenure.intake import adk, documents, products, spellings, tables
@@ -21,7 +20,6 @@ ADK, MCP, MEM0, TABLE = FORMATS = ("adk", "mcp", "mem0", "table")
 
 _MEM0_DEFAULT_LIMIT = 20
 _WINDOWS_ENCODING = "cp1252"
-_SQLITE = b"SQLite format 3\0"
 _NOT_TEXT = {
     "PK\x03\x04": "a workbook or an archive. Save the sheet as CSV",
     "\udcd0\udccf\x11": "a workbook. Save the sheet as CSV",
@@ -51,7 +49,7 @@ def read_file(
         raise Invalid(f"Give the path of a file, not {brief(path)}.")
     habits = Habits(decimal=decimal, dates=dates, zone=spellings.zone_named(timezone), text=text)
     parcel = Parcel(name=Path(path).name, format=format or TABLE)
-    if _is_database(path):
+    if os.path.isfile(path) and is_database(path):  # a look into a pipe would use up its start
         if format not in (None, ADK):
             raise Invalid(f"{path} is a database. Export its entries as CSV or JSON.", code="unknown_format")
         parcel.format = ADK
@@ -67,14 +65,6 @@ def read_file(
         tables.read_delimited(parcel, _decoded(parcel, path, content, encoding), habits)
     parcel.problems.sort(key=lambda each: (each.where.split()[0], int(each.where.split()[1])))
     return parcel
-
-
-def _is_database(path: PathLike) -> bool:
-    with suppress(OSError):  # reading it as text says what is wrong
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return file.read(len(_SQLITE)) == _SQLITE
-    return False
 
 
 def _content(path: PathLike) -> str:
