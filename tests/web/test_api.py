@@ -17,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 import tenure
 from tenure.mcp.http import listen
+from tenure.recall.searcher import searcher_of
 from tenure.web import verification
 from tenure.web.handles import Handles
 from tenure.web.idempotency import Claim
@@ -195,6 +196,32 @@ def test_a_session_is_closed_when_idle_and_never_in_use(system, run):
         assert same is session
     handles.close_idle(seconds=0)
     assert system.events(last=1)[0].event_type == "session.ended"
+
+
+@only_sqlite
+def test_the_server_lets_go_of_what_another_handle_erases(server, system, store):
+    services = server.app.state.services
+    for scope in ("gone", "thinned", "kept"):
+        written = server.admin.post("/v1/observations", params={"scope": scope}, json={"value": "Leeds"}).json()
+        assert server.admin.get("/v1/memory/search", params={"scope": scope, "query": "leeds"}).json()["items"]
+        if scope == "thinned":
+            record_id = written["record"]["id"]
+    with tenure.open(store) as other, other.boot("privacy") as run:
+        run.erase("gone", actor=HUMAN, reason="Asked")
+        run.erase("thinned", record=record_id, actor=HUMAN, reason="Asked")
+    wait_until(lambda: list(searcher_of(system._journal)._shelves) == ["kept"] and not services.handles._slots)
+    assert ("gone",) not in system.scopes()
+
+
+@only_sqlite
+def test_a_message_says_whether_it_is_evidence_and_a_parameter_is_given_once(server):
+    said = {"role": "user", "content": "I live in Leeds", "details": {"id": 7}}
+    for client, evidence in ((server.app_client, True), (server.agent, False)):
+        event = client.post("/v1/messages", json=said).json()
+        listed = client.get("/v1/events", params={"session_id": event["session_id"], "event_type": "session.message"})
+        assert (event["payload"], event["evidence"], listed.json()["items"]) == (said, evidence, [event])
+    assert "more than once" in server.agent.get("/v1/memory?zone=decision&zone=observation").json()["error"]
+    assert server.agent.get("/v1/memory?reads=acme&reads=acme").status_code == 200
 
 
 @only_sqlite

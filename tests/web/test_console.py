@@ -1,6 +1,7 @@
 """The console in Chromium."""
 
 import os
+import re
 import shutil
 from contextlib import suppress
 from urllib.parse import urlencode
@@ -10,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import tenure
 from tenure.memory.generations import CAUSES
+from tenure.personas import Card, Persona, Personas
 from tests.support import HUMAN, QUOTE, held, only_sqlite
 from tests.web.support import serving
 
@@ -157,6 +159,64 @@ def test_a_long_transcript_opens_at_a_cited_message_and_pages_both_ways(page, wo
     expect(page.locator(".message").first).to_contain_text("Line 0.")
     follow(page, "To the end")
     expect(page.locator(".transcript li").last).to_contain_text("Closed")
+
+
+def test_a_reviewer_sees_what_a_persona_change_alters_who_spoke_and_exact_numbers(page, world):
+    cards = [Card(name="triage", goal="Rank tickets"), Card(name="refunds", goal="Up to 50")]
+    Personas(world.run, "desk").save(Persona(name="desk", cards=cards))
+    held(Personas(world.run, "desk", by="agent:desk").change, "desk", cards=[Card(name="refunds", goal="Up to 900")])
+    with world.run.session("chat", scope="desk", actor="agent:desk") as s:
+        s.state.put("checkpoint", 1)
+        s.message("assistant", "", details={"tool_calls": [{"name": "look_up"}]})
+        s.message("assistant", [{"type": "text", "text": "One moment."}, {"function_call": {"name": "pay"}}])
+        said = s.message("user", "Use my new account", relayed=True)
+        held(s.remember, "account", {"number": 2**64 + 1, "fee": 2.0}, provenance=QUOTE, because=said)
+    sign_in(page, world)
+    page.goto(f"{world.url}/#/review?scope=desk")
+    change, account = page.locator(".proposal").first, page.locator(".proposal").last
+
+    expect(change).to_contain_text("Persona change")
+    expect(change.locator(".proposed")).to_have_text("cards/refundsnamerefundsgoalUp to 900")
+    expect(change.locator("blockquote")).to_contain_text("Up to 50")
+    expect(change.get_by_role("button")).to_have_text(["Approve", "Reject…"])
+    change.get_by_role("button", name="Approve").click()
+    expect(change.get_by_role("status")).to_contain_text("when it is asked for again")
+
+    expect(account).to_contain_text("user message relayed by agent:desk")
+    expect(account.locator(".proposed")).to_have_text('{"number":18446744073709551617,"fee":2.0}')
+    account.get_by_role("button", name="Edit…").click()
+    account.get_by_role("textbox").fill("12345678901234567891")
+    account.get_by_role("button", name="Approve as edited").click()
+    expect(account.get_by_role("status")).to_contain_text("approved")
+    assert world.system.memory("desk").get("account").value == 12345678901234567891
+
+    account.get_by_role("link", name="See what led up to it").click()
+    expect(page.locator("[data-focus]")).to_contain_text("account")
+    expect(page.locator(".message")).to_contain_text(
+        ["assistantAsks for look_up", "One moment.Asks for pay", "relayed"]
+    )
+    expect(page.get_by_text("session.state_put")).to_be_hidden()
+    page.get_by_label("Working state").check()
+    expect(page.get_by_text("session.state_put")).to_be_visible()
+    page.goto(f"{world.url}/#/session?scope=desk&id=persona:desk")
+    expect(page.locator(".step.act .status")).to_have_text(["allow", "approved"])
+
+
+def test_a_slow_search_says_why_and_only_the_last_words_are_sent_after_it(page, world):
+    sign_in(page, world)
+    page.goto(f"{world.url}/#/memory?scope=acme")
+    waiting = []
+    page.route("**/memory/search*", lambda route: route.continue_() if waiting else waiting.append(route))
+    asked = []
+    page.on("request", lambda request: "/search" in request.url and asked.append(request.url))
+    for words in ("unit", "total"):
+        page.get_by_label("Search").fill(words)
+        page.wait_for_url(f"**search={words}")
+    expect(page.get_by_role("status")).to_contain_text("Indexing this scope")
+    waiting[0].continue_()
+    expect(page.locator("tbody tr")).to_have_text([re.compile("order_total")])
+    assert len(asked) == 2 and "query=total" in asked[1]
+    expect(page.get_by_text("Indexing this scope")).to_be_hidden()
 
 
 def marked(field):

@@ -77,6 +77,14 @@ class Shelf:
         self._vectors = (self._vectors or Vectors(self._embedder, selection.index)).carried_to(selection.index)
         return self._vectors.nearness(selection, query)
 
+    def is_whole(self, view: View) -> bool:
+        """Whether the store still has the scope, and all that is kept of it."""
+        index, self._index = self._index, None
+        scope = scope_ref(view.reader, self.name)
+        if index is not None and index.scope == scope and index.follow(view):
+            self._index = index
+        return self._index is not None
+
     def _current_index(self, view: View, scope: int) -> Index:
         index, self._index = self._index, None  # if this is interrupted, half an update must not be kept
         if index is None or index.scope != scope or not index.follow(view):
@@ -106,6 +114,18 @@ class Searcher:
             for shelf in sorted(shelves, key=lambda each: each.name):
                 stack.enter_context(shelf.lock)
             yield shelves
+
+    def drop_erased(self, journal: Journal) -> None:
+        """For a process that lives long, and may never search an erased scope again."""
+        with self._lock:
+            shelves = list(self._shelves.values())
+        for shelf in shelves:
+            with shelf.lock, journal.view() as view:
+                if shelf.is_whole(view):
+                    continue
+            with self._lock:
+                self._shelves.pop(shelf.name, None)
+        forget_words()
 
 
 def rank(chosen: Sequence[tuple[Shelf, Selection]], search: Search, known: int | None) -> list[Found]:

@@ -27,10 +27,13 @@ def api_router(tag: str) -> APIRouter:
 
 
 async def _refuse_unknown_parameters(request: Request) -> None:
-    """A misspelt `as_of` would otherwise answer for today, and look right."""
+    """A misspelt `as_of` would otherwise answer for today, and two zones for the last, and look right."""
     known = _parameters_of(request.scope["route"].dependant)
     if unknown := set(request.query_params) - set(known):
         raise tenure.Invalid(f"There is no parameter {brief(min(unknown))}. This takes {', '.join(known) or 'none'}.")
+    for name in known:
+        if name != "reads" and len(request.query_params.getlist(name)) > 1:
+            raise tenure.Invalid(f"The parameter {name} is given more than once. Only `reads` takes several values.")
 
 
 def _parameters_of(dependant: Dependant) -> dict[str, None]:

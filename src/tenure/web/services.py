@@ -17,6 +17,7 @@ from tenure.federation import Border, Offer
 from tenure.governance.tokens import Token
 from tenure.observability import Metrics
 from tenure.observability.settings import Source
+from tenure.recall.searcher import searcher_of
 from tenure.web.background import Pace, Stopped
 from tenure.web.handles import Handles
 from tenure.web.keyring import Keyring
@@ -39,6 +40,7 @@ class Services:
         self._new_metrics = partial(Metrics, prices=prices, thresholds=thresholds)
         self._counted, self.metrics = run.system, self._new_metrics(run.system)
         self.border = Border(run, offers)
+        self._last_erasure = 0
         self._threads: list[threading.Thread] = []
 
     @property
@@ -59,6 +61,7 @@ class Services:
             self.verifier.ask()
         self._every(0.5, self.verifier.step)
         self._every(1, self._count)
+        self._every(1, self.forget_erased)
         self._every(10, self.handles.close_idle)
         self._every(3600, self.border.patrol)
 
@@ -68,6 +71,16 @@ class Services:
             thread.join(2)  # the database's own check of its files can't be interrupted
         self.handles.close_idle(seconds=0)
         self.border.close()
+
+    def forget_erased(self) -> None:
+        """Open sessions and search indexes hold names and words, and any process may erase those."""
+        journal = self.system._journal
+        with journal.view() as view:
+            last = view.state.last_erasure
+        if last != self._last_erasure:
+            self.handles.close_idle(seconds=0)
+            searcher_of(journal).drop_erased(journal)
+            self._last_erasure = last
 
     def _count(self) -> None:
         if (system := self.system) is not self._counted:  # an attached run opens the store anew after a failed boot
@@ -84,8 +97,11 @@ class Services:
                     pause = seconds
                 except Stopped:
                     return
-                except tenure.TenureError as error:  # such as a database that is restarting
-                    log.warning("Work in the background failed, and will be tried again: %s", error)
+                except Exception as error:  # such as a database that is restarting
+                    unforeseen = not isinstance(error, tenure.TenureError)
+                    log.warning(
+                        "Work in the background failed, and will be tried again: %s", error, exc_info=unforeseen
+                    )
                     pause = max(seconds, 30)
 
         self._threads.append(threading.Thread(target=repeat, name="tenure-web", daemon=True))

@@ -58,6 +58,7 @@ class Event(Shape):
     on_behalf_of: str | None
     payload: Value
     erased: bool
+    evidence: bool = Field(description="It is the user's own message, or a trusted tool's result.")
 
 
 class Record(Shape):
@@ -125,6 +126,7 @@ class Proposal(Shape):
     id: str
     status: str
     scope: Scope
+    session_id: str | None = None
     actor: str
     action: str
     zone: str | None

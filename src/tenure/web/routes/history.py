@@ -71,12 +71,14 @@ def list_events(
     server: Server,
     scope: InScope,
     session_id: str,
+    event_type: str | None = None,
     order: Order = "oldest",
     cursor: PositionCursor = None,
     limit: Limit = PAGE,
 ) -> Page[shapes.Event]:
     """One session's events, from every run. An event's position serves as a cursor too."""
-    return _events(server.system, {"scope": scope, "session_id": session_id}, order, position_in(cursor), limit)
+    filters: EventFilters = {"scope": scope, "session_id": session_id, "event_type": event_type}
+    return _events(server.system, filters, order, position_in(cursor), limit)
 
 
 @router.get("/ledger")

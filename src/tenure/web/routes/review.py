@@ -44,14 +44,14 @@ def list_proposals(
     after = position_in(cursor) or 0
     found = [each for it in scopes for each in server.system.held(it, after=after, limit=limit + 1)]
     found.sort(key=lambda each: each.position)
-    items = [_as_seen_by(token, each) for each in found[:limit]]
+    items = [_as_seen_by(server, token, each) for each in found[:limit]]
     return Page(items=items, next=str(items[-1].position) if len(found) > limit else None)
 
 
 @router.get("/proposals/{proposal_id}")
 def get_proposal(server: Server, token: Reader, proposal_id: str) -> shapes.Proposal:
     """A write or call that was held or refused, with its evidence."""
-    return _as_seen_by(token, _found(server, token, proposal_id))
+    return _as_seen_by(server, token, _found(server, token, proposal_id))
 
 
 @router.post("/proposals/{proposal_id}/approve")
@@ -89,7 +89,7 @@ def _review(
                 with server.session(token, scope) as session:
                     claim.note(session, record=record.id if isinstance(record, tenure.Record) else None)
     return Reviewed(
-        proposal=_as_seen_by(token, system.proposal(proposal_id)),
+        proposal=_as_seen_by(server, token, system.proposal(proposal_id)),
         record=shapes.Record.model_validate(record) if isinstance(record, tenure.Record) else None,
     )
 
@@ -105,9 +105,10 @@ def _found(server: Services, token: Token, proposal_id: str) -> ProposalInfo:
     return proposal
 
 
-def _as_seen_by(token: Token, proposal: ProposalInfo) -> shapes.Proposal:
+def _as_seen_by(server: Services, token: Token, proposal: ProposalInfo) -> shapes.Proposal:
     """Its evidence may lie in a scope that its proposer could read, and this token can't."""
     shown = shapes.Proposal.model_validate(proposal)
+    shown.session_id = server.system.events(proposal.position - 1, limit=1)[0].session_id
     if token.scopes is not None:
         for name in ("events", "records", "replaces"):
             pairs = zip(getattr(proposal, name), getattr(shown, name), strict=True)

@@ -30,6 +30,7 @@ class NewMessage(Body):
     relayed: bool = Field(
         default=False, description="It only wears its role. Always so, unless a human or runtime sends it."
     )
+    details: Given = Field(default=None, description="Whatever else a framework keeps with it. Never evidence.")
 
 
 class NewEvent(Body):
@@ -116,7 +117,8 @@ _MAY_BE_HELD: dict[int | str, dict[str, Any]] = {202: {"model": Written, "descri
 def add_message(pen: Pen, new: NewMessage) -> shapes.Event:
     """A `user` message is evidence for an agent's facts, so no agent's token can record one that counts."""
     relayed = new.relayed or actor_kind(pen.token.actor) not in ("human", "runtime")
-    return shapes.Event.model_validate(pen.write(lambda s: s.message(new.role, new.content, relayed=relayed)))
+    event = pen.write(lambda s: s.message(new.role, new.content, relayed=relayed, details=new.details))
+    return shapes.Event.model_validate(event)
 
 
 @router.post("/events", status_code=201)

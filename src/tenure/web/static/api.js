@@ -23,8 +23,11 @@ async function ask(path, options = {}) {
 
 export const get = (path, parameters) => ask(`v1/${path}${query(parameters)}`);
 
-export const post = (path, body = {}) =>
-  ask(`v1/${path}`, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+// A body that is a string is JSON already.
+export function post(path, body = {}) {
+  const json = typeof body === "string" ? body : JSON.stringify(body);
+  return ask(`v1/${path}`, { method: "POST", headers: { "Content-Type": "application/json" }, body: json });
+}
 
 export const maybeSignedIn = () => localStorage.getItem(CSRF) !== null;
 

@@ -12,6 +12,9 @@ export const isoDay = (instant) => new Date(instant).toISOString().slice(0, 10);
 
 export const ZONES = { world_state: "Fact", decision: "Decision", observation: "Observation", legacy: "Legacy" };
 
+const ACTS = { call: "Tool call", change_persona: "Persona change" };
+export const actName = (action) => (Object.hasOwn(ACTS, action) ? ACTS[action] : `Request to ${words(action)}`);
+
 export function when(iso) {
   return iso.endsWith("T00:00:00Z") ? iso.slice(0, 10) : `${iso.slice(0, 10)} ${iso.slice(11, 16)}`;
 }
@@ -29,11 +32,20 @@ export function length(milliseconds) {
   return `${Number((milliseconds / size).toPrecision(3))} ${unit}`;
 }
 
+// Whole floats are tagged, and so are large integers, in hexadecimal.
+function digits(value) {
+  if (value?.$tenure === "float") return /^-?\d/.test(value.value) ? value.value : null;
+  if (value?.$tenure !== "int") return null;
+  return value.value.replace(/0x.+/, (magnitude) => BigInt(magnitude).toString());
+}
+
 // A tagged scalar, such as a date or a decimal, reads as its own text.
 export function text(value, indent) {
   if (typeof value === "string") return value;
-  if (["date", "datetime", "decimal", "uuid", "int"].includes(value?.$tenure)) return String(value.value);
-  return JSON.stringify(value ?? null, null, indent);
+  if (["date", "datetime", "decimal", "uuid", "int", "float"].includes(value?.$tenure))
+    return digits(value) ?? String(value.value);
+  const numbers = (_, each) => (JSON.rawJSON && digits(each) ? JSON.rawJSON(digits(each)) : each);
+  return JSON.stringify(value ?? null, numbers, indent);
 }
 
 export const clipped = (whole, most) => (whole.length > most ? `${whole.slice(0, most - 1)}…` : whole);

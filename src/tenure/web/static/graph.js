@@ -142,13 +142,11 @@ function recordBox({ step: { record, changes, relation }, column }) {
   return [h("span.kind", kind, standing), h("span.gist", {}, gist(record, 120))];
 }
 
-function eventBox({ event_type: type, payload, erased }) {
+function eventBox({ event_type: type, payload, erased, evidence }) {
   const message = type === "session.message" && !erased;
   const said = erased ? muted("Erased") : brief(payload?.content ?? payload, 120);
-  return [
-    h("span.kind", message ? `${text(payload.role)} message` : type === "call.finished" ? "Tool result" : type),
-    h("span.gist", said),
-  ];
+  const kind = message ? `${text(payload.role)} message` : type === "call.finished" ? "Tool result" : type;
+  return [h("span.kind", kind, message && payload.role === "user" && !evidence && badge("relayed")), h("span.gist", said)];
 }
 
 function details(step, centre, me) {

@@ -1,6 +1,7 @@
 // A scope's memory at a valid time, as it was known at a recorded time.
 
-import { h } from "./dom.js";
+import { get } from "./api.js";
+import { fill, h } from "./dom.js";
 import { ZONES, text } from "./format.js";
 import {
   brief,
@@ -18,6 +19,7 @@ import {
 } from "./parts.js";
 
 const TABS = { world_state: "Facts", decision: "Decisions", observation: "Observations", legacy: "Legacy" };
+const SLOW_MILLISECONDS = 700;
 const HEADERS = ["Key", "Value", "Standing", "Valid", "Source"];
 
 // The two time axes. A link may give an exact time or a position, which a date field can't show.
@@ -56,8 +58,26 @@ export function moment({ as_of, known_at }) {
   return h("p.muted.moment", "What ", valid, ", as the system ", known_at ? ["knew it ", then] : "knows it now", ".");
 }
 
+// A scope's first search indexes it, and a browser has only a few connections. So one search runs at a time, one that
+// is overtaken while it waits is dropped, and a long one says why.
+function searchQueue(notice) {
+  let last = Promise.resolve();
+  const slow = "Indexing this scope for search. A large one takes a while the first time, and at a new date.";
+  return (search) => {
+    const mine = last.then(async () => {
+      if (settled !== last) return null;
+      const timer = setTimeout(() => fill(notice, h("p.notice", slow)), SLOW_MILLISECONDS);
+      return search().finally(() => (clearTimeout(timer), fill(notice)));
+    });
+    const settled = (last = mine.catch(() => null));
+    return mine;
+  };
+}
+
 export async function memory(parameters) {
   const place = h(".stack");
+  const notice = h(".indexing", { role: "status" });
+  const inTurn = searchQueue(notice);
   const cells = (record) => {
     const { scope, key, zone, id } = record;
     const { as_of, known_at } = parameters;
@@ -75,12 +95,14 @@ export async function memory(parameters) {
     if (!scope) return empty("There is no scope yet. The first session makes one.");
     const asked = { scope, zone, as_of, known_at };
     const list = search?.trim()
-      ? pagedTable(
-          "memory/search",
-          { ...asked, query: search, neighbours: "false", limit: 50 },
-          HEADERS,
-          (hit) => cells(hit.record),
-          empty("Nothing in this zone matches."),
+      ? inTurn(() =>
+          pagedTable(
+            "memory/search",
+            { ...asked, query: search, neighbours: "false", limit: 50 },
+            HEADERS,
+            (hit) => cells(hit.record),
+            empty("Nothing in this zone matches."),
+          ),
         )
       : pagedTable("memory", asked, HEADERS, cells, empty("Nothing in this zone is valid at that time."));
     return [
@@ -97,6 +119,12 @@ export async function memory(parameters) {
     type: "search",
     value: parameters.search,
     placeholder: "Any words",
+    // The index is built while the words are being typed.
+    onfocus: () => {
+      const { scope, zone = "world_state", as_of, known_at } = parameters;
+      const warm = () => get("memory/search", { scope, zone, as_of, known_at, query: "index", limit: 1 });
+      if (scope && !search.value) inTurn(warm).catch(() => null);
+    },
     oninput: () => {
       clearTimeout(typing);
       typing = setTimeout(() => search.isConnected && redraw({ search: search.value }), 200);
@@ -109,5 +137,5 @@ export async function memory(parameters) {
     timeControls(parameters, redraw),
   );
   await redraw();
-  return [heading("Memory", "Open a key for its history, or a value for why it is there."), controls, place];
+  return [heading("Memory", "Open a key for its history, or a value for why it is there."), controls, notice, place];
 }

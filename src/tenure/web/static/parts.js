@@ -13,6 +13,7 @@ const TONES = {
     "unknown",
     "timeout",
     "contested",
+    "relayed",
     "proposed",
     "expired",
     "superseded",
@@ -195,6 +196,10 @@ export async function scopePicker(parameters, choose) {
   return control("Scope", input, options);
 }
 
+// Any agent can record a message in the role `user`. A reviewer must not take that for the user's word.
+export const relayed = ({ payload, evidence, actor }) =>
+  payload.role === "user" && !evidence && [" ", badge("relayed", `relayed by ${actor}`)];
+
 export function citedEvent(event) {
   const { scope, session_id: id, position, payload } = event;
   const message = event.event_type === "session.message" && !event.erased;
@@ -203,6 +208,6 @@ export function citedEvent(event) {
   return h(
     "blockquote",
     h("div", event.erased ? muted("Erased") : value(message ? payload.content : payload)),
-    h("footer.muted", what, " · ", time(event.ts), where),
+    h("footer.muted", what, message && relayed(event), " · ", time(event.ts), where),
   );
 }

@@ -2,13 +2,14 @@
 
 import { get, post } from "./api.js";
 import { append, fill, h } from "./dom.js";
-import { ZONES, count, text } from "./format.js";
+import { ZONES, actName, count, text } from "./format.js";
 import {
   action,
   badge,
   citedEvent,
   control,
   empty,
+  failure,
   fields,
   fieldsOf,
   gist,
@@ -35,6 +36,9 @@ const SHOWN_APART = [
   "provenance",
 ];
 
+// A call or another act is no write: its approval lets the same request through, and it can't be edited.
+const isWrite = (it) => ["remember", "observe", "decide", "retract", ""].includes(it.action);
+
 export async function review({ id, scope }, me) {
   const list = h(".stack");
   const cards = new Map();
@@ -58,7 +62,7 @@ export async function review({ id, scope }, me) {
 }
 
 function proposal(it, me, refresh, record) {
-  const kind = { call: "Tool call", retract: "Retraction" }[it.action] ?? ZONES[it.zone] ?? "Write";
+  const kind = it.action === "retract" ? "Retraction" : isWrite(it) ? (ZONES[it.zone] ?? "Write") : actName(it.action);
   const cited = (each) =>
     h(
       "blockquote",
@@ -88,7 +92,9 @@ function proposal(it, me, refresh, record) {
       h(
         "div",
         h("h3", "Proposed"),
-        it.action !== "retract" && h(".proposed", value(it.value)),
+        it.action === "change_persona" && it.value?.persona
+          ? personaChange(it)
+          : it.action !== "retract" && h(".proposed", value(it.value)),
         fields([
           ["Provenance", it.entry.provenance && fieldsOf(it.entry.provenance)],
           ["Contested by", it.status === "held" && rivals],
@@ -106,6 +112,8 @@ function proposal(it, me, refresh, record) {
         unseen > 0
           ? h("p.muted", `It cites ${count(unseen, "thing")} that can't be shown to you.`)
           : !evidence.length && h("p.muted", "It cites nothing."),
+        it.session_id &&
+          h("p", link("session", { scope: it.scope, id: it.session_id, at: it.position }, "See what led up to it")),
         h("h3", it.status === "blocked" ? "Refused by" : "Held by"),
         h("p", h("code", it.rule_hits.join(", ")), " ", it.reason),
       ),
@@ -116,9 +124,27 @@ function proposal(it, me, refresh, record) {
           "footer.verdict",
           { role: "status" },
           badge(it.status),
+          it.status === "approved" && !isWrite(it) && muted("It goes through once, when it is asked for again."),
           record && link("record", { id: record.id }, "See the record"),
         ),
   ];
+}
+
+// The parts that it touches, beside those of the version before it.
+function personaChange({ scope, session_id, position, value: change, entry }) {
+  const parts = (persona, look) =>
+    entry.parts.map((part) => {
+      const card = [persona.cards].flat().find((each) => `cards/${each?.name}` === part);
+      const found = part.startsWith("cards/") ? card : persona[part];
+      const filled = found && Object.entries(found).filter(([, each]) => each?.length !== 0);
+      return h(look, h("strong", part), filled?.length ? fieldsOf(Object.fromEntries(filled)) : h("p.muted", "None"));
+    });
+  const before = h("div");
+  get("events", { scope, session_id, event_type: "persona.saved", order: "newest", cursor: position, limit: 1 })
+    .then(({ items: [saved] }) => saved?.payload && [h("h3", "Would replace"), parts(saved.payload.persona, "blockquote")])
+    .catch(failure)
+    .then((shown) => fill(before, shown));
+  return [parts(change.persona, ".proposed"), before, h("details", h("summary", "The whole request"), value(change))];
 }
 
 function decision(it, me, refresh) {
@@ -145,7 +171,11 @@ function decision(it, me, refresh) {
     const input = h("textarea", { rows: 2 });
     input.value = plain ? it.value : JSON.stringify(it.value, null, 2);
     const field = it.action === "decide" ? "decision" : "value";
-    const send = async () => decide("approve", { edit: { [field]: plain ? input.value : JSON.parse(input.value) } });
+    async function send() {
+      if (plain) return decide("approve", { edit: { [field]: input.value } });
+      JSON.parse(input.value); // only to check it: parsing would round a long number
+      return decide("approve", `{"edit": {"${field}": ${input.value}}}`);
+    }
     ask(
       plain ? "The value, on your own word" : "The value as JSON, on your own word",
       input,
@@ -156,7 +186,7 @@ function decision(it, me, refresh) {
     fill(
       footer,
       action("button.primary", "Approve", () => decide("approve")),
-      !["call", "retract"].includes(it.action) && h("button", { type: "button", onclick: edit }, "Edit…"),
+      isWrite(it) && it.action !== "retract" && h("button", { type: "button", onclick: edit }, "Edit…"),
       h("button", { type: "button", onclick: reject }, "Reject…"),
     );
   }

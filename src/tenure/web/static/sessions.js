@@ -2,7 +2,7 @@
 
 import { get, href } from "./api.js";
 import { append, fill, h } from "./dom.js";
-import { ZONES, length, number, text } from "./format.js";
+import { ZONES, actName, length, number, text } from "./format.js";
 import {
   badge,
   empty,
@@ -13,6 +13,7 @@ import {
   paged,
   pagedTable,
   redrawing,
+  relayed,
   runLink,
   scopePicker,
   time,
@@ -60,6 +61,7 @@ export async function session({ scope, id, at }, me) {
     heading(
       id,
       [link("sessions", { scope }, "Sessions"), " of ", scope],
+      h("label.state-switch", h("input", { type: "checkbox" }), " Working state"),
       cursor && jump("To the start"),
       foot.querySelector("button") && jump("To the end", "end"),
     ),
@@ -92,15 +94,15 @@ class Transcript {
 
   #item(event) {
     const { event_type: type, payload } = event;
-    if (type.startsWith("session.state_") && payload?.key?.startsWith("tenure.http/")) return null;
     const item = h(
       "li",
+      { class: type.startsWith("session.state_") && "state" },
       h("time.muted", { datetime: event.ts, title: `${event.ts}\nposition ${event.position}` }, event.ts.slice(11, 19)),
     );
     this.list.append(item);
     if (event.erased) return append(item, h(".note", `${type} (erased)`));
     if (payload?.$tenure) return append(item, unexplained(event));
-    if (type === "session.message") return append(item, message(payload));
+    if (type === "session.message") return append(item, message(event));
     if (type === "call.requested") {
       const step = this.#step(
         item,
@@ -112,6 +114,11 @@ class Transcript {
       this.#steps.set(payload.call_id, step).set(event.position + 1, step);
       this.#unfinished.set(payload.call_id, step);
       step.callId = payload.call_id;
+    } else if (type === "policy.action_requested") {
+      const about = fields([["Parts", payload.parts.join(", ")]]);
+      const name = payload.context.key ?? payload.context.peer;
+      const step = this.#step(item, "act", actName(payload.action), name && h("code", text(name)), about);
+      this.#steps.set(event.position + 1, Object.assign(step, { isAct: true }));
     } else if (type === "memory.write_proposed") {
       const kind = payload.retracts
         ? "Retraction"
@@ -136,13 +143,14 @@ class Transcript {
   }
 
   #joined({ event_type: type, payload, position, actor, erased }) {
-    if (erased || !/^(call\.(?!requested|replayed)|memory\.write_(?!proposed)|policy\.check|review\.)/.test(type))
+    if (erased || !/^(call\.(?!requested|replayed)|memory\.write_(?!proposed)|policy\.(check|action_held)|review\.)/.test(type))
       return null;
     const step = [payload.call_id, position, payload.proposal_id].map((name) => this.#steps.get(name)).find(Boolean);
     if (!step) return null;
     const more = (...pairs) => append(step.more, fields(pairs));
     if (type === "policy.check") {
       if (payload.proposal_id && payload.verdict === "review") this.#steps.set(payload.proposal_id, step);
+      if (step.isAct) fill(step.status, badge(payload.verdict));
       const rules = h("code", (payload.rule_hits ?? []).join(", "));
       if (payload.verdict !== "allow")
         more([payload.verdict === "deny" ? "Denied by" : "Held by", [rules, " ", payload.reason]]);
@@ -175,16 +183,36 @@ class Transcript {
   }
 }
 
-function message({ role, content, details }) {
+function message(event) {
+  const { role, content, details } = event.payload;
   const more = details != null && h("details", h("summary", "Details"), value(details));
   return h(
     ".message",
     { class: role === "user" && "user" },
-    h("header.muted", text(role)),
-    content != null && value(content),
+    h("header.muted", text(role), relayed(event)),
+    Array.isArray(content) ? content.map(part) : content != null && content !== "" && value(content),
+    toolsAskedIn(details).map((name) => h("div", muted("Asks for "), h("code", name))),
     more,
   );
 }
+
+// Frameworks give content as a list of parts. Text is set as text, and any other part is folded under a name.
+function part(given) {
+  const words = typeof given === "string" ? given : given?.text;
+  if (typeof words === "string" && Object.keys(given).every((name) => given === words || ["type", "text"].includes(name)))
+    return h("div", value(words));
+  const [asked, answered] = [given?.function_call?.name, given?.function_response?.name];
+  const kind = given?.type ?? Object.keys(given ?? {})[0];
+  if (typeof given !== "object" || Array.isArray(given) || !kind) return h("div", value(given));
+  const name = h("code", text(asked ?? answered ?? kind));
+  return h("details", h("summary", asked ? "Asks for " : answered && "Answer of ", name), value(given));
+}
+
+// Where LangGraph and the OpenAI Agents SDK keep a model's requests for tools.
+const toolsAskedIn = (details) =>
+  [details?.tool_calls, details?.item?.type === "function_call" && details.item]
+    .flat()
+    .flatMap((call) => (call?.name ? [text(call.name)] : []));
 
 function note(event, me) {
   const { event_type: type, payload } = event;
@@ -192,6 +220,7 @@ function note(event, me) {
     "session.started": () => ["Started by ", event.actor, " in ", runLink(event.run_id, me), ", ", time(event.ts)],
     "session.resumed": () => ["Resumed by ", event.actor, " in ", runLink(event.run_id, me), ", ", time(event.ts)],
     "session.ended": () => "Closed",
+    "call.replayed": () => "A repeated tool call got its recorded result, and did not run again",
     "session.span_started": () => ["Began ", h("code", text(payload.name))],
     "session.span_ended": () => [
       "Ended ",
