@@ -131,7 +131,7 @@ class Pool(Generic[C]):
         # and so would not take its own. Closing first is the only safe course; the parent reconnects.
         def all_closed() -> bool:
             self._close_idle()  # law: DU-07
-            return self._open == len(self._idle)
+            return self._open == 0  # one that came back just now is idle, and still open
 
         with self._changed:
             self._forking = True
@@ -144,7 +144,7 @@ class Pool(Generic[C]):
 
     def _after_fork_in_child(self) -> None:
         self._changed = threading.Condition(threading.Lock())
-        if self._open > len(self._idle):
+        if self._open:
             open_at_fork.add(self.label)
         self._refusal = _FORKED  # law: ID-04
         self._forking, self._watchers = False, 1
