@@ -41,6 +41,16 @@ def test_an_expired_item_is_gone_and_its_key_is_free(s, clock):
     assert s.state.get("nonce").created_at == utc(2026, 6, 1, 1)
 
 
+def test_an_item_that_has_expired_for_writers_has_for_a_reader_whose_clock_is_behind(s, clock):
+    s.state.put("nonce", 1, ttl="1h")
+    s.state.put("cursor", 1)
+    clock.advance("2h")
+    s.record("tick")
+    clock.set(utc(2026, 6, 1))
+    assert s.state.get("nonce") is None and keys(s.state.list()) == ["cursor"]
+    s.state.put("nonce", 2, if_position=0)
+
+
 def test_a_conditional_put_takes_its_whole_batch_with_it(s):
     s.state.put("once", 1, if_position=0)
     first = s.state.get("once")

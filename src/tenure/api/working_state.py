@@ -26,6 +26,8 @@ _ITEMS = (
     "SELECT i.key, i.position, i.created_at, e.ts, i.expires_at, e.body"
     " FROM items i JOIN events e ON e.position = i.position"
     " WHERE i.scope = (SELECT ref FROM scopes WHERE name = ?) AND i.expires_at > ?"
+    # A writer's time never runs behind the ledger's, so neither may a reader's.
+    f" AND (i.expires_at = {times.FOREVER} OR i.expires_at > (SELECT ts FROM events ORDER BY position DESC LIMIT 1))"
 )
 _STANDING = "SELECT position, created_at, expires_at FROM items WHERE scope = ? AND key = ?"
 
