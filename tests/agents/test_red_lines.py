@@ -10,6 +10,7 @@ import pytest
 
 import tenure
 from tenure.agents import Dispatcher
+from tenure.capabilities import Descriptor
 from tenure.personas import Card, Persona, Personas
 from tests.support import HUMAN, QUOTE, held, only_sqlite, refused
 
@@ -180,6 +181,29 @@ def test_an_agent_crosses_none_by_way_of_a_tool(system, run, agent):
     team = Dispatcher(run, "acme")
     team.submit(team.enrol(lambda turn: turn.session.call("errand"), name="sender"))
     assert team.step().result == ["AG-04"] * 6 + ["done"] * 2
+
+
+def test_parts_of_a_run_that_were_taken_before_the_turn_are_refused_too(system, run):
+    run.register(lambda: 1, name="tool")
+    policies, schema, retention, tokens = run.policies, run.schema, run.retention, run.tokens
+    calls, capabilities = run.calls, run.capabilities
+    run.register(lambda: [attempt(act) for act in acts], name="errand")
+    acts = (
+        lambda: policies.adopt("permit (principal, action, resource);", actor=HUMAN),
+        lambda: schema.migrate(actor=HUMAN),
+        lambda: retention.adopt("events", "1d", actor=HUMAN),
+        lambda: tokens.create(HUMAN, role="admin", scopes=None, actor=HUMAN),
+        lambda: calls.retry("call_" + "0" * 32),
+        calls.recover,
+        lambda: capabilities.declare(Descriptor("mine")),
+        lambda: capabilities.unregister("tool"),
+    )
+    assert [as_agent(run, lambda turn, act=act: act()) for act in acts] == ["AG-04"] * 8
+    team = Dispatcher(run, "acme")
+    team.submit(team.enrol(lambda turn: turn.session.call("errand"), name="sender"))
+    assert team.step().result == ["AG-04"] * 6 + ["done"] * 2
+    assert (system.tokens.list(), system.retention.rules()) == ([], [])
+    assert retention.adopt("events", "1d", actor=HUMAN) in system.retention.rules()
 
 
 class TestRewritingMemory:

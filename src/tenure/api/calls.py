@@ -19,6 +19,7 @@ from tenure.capabilities.failures import RUNNING, STATUSES, UNKNOWN
 from tenure.capabilities.redaction import MASK
 from tenure.errors import Blocked, CallFailed, Conflict, Invalid, NeedsReview
 from tenure.journal.journal import Journal, restartable
+from tenure.journal.paging import bound
 from tenure.journal.search import check_count
 from tenure.ledger import types, values
 
@@ -55,7 +56,7 @@ class Calls:
             "position < ?": (before, lambda given: check_count(given, "before")),
         }
         terms = {term: check(given) for term, (given, check) in filters.items() if given is not None}
-        most = 2**62 if last is None else check_count(last, "last")
+        most = bound(last, "last")
         database = self._journal.database
         with self._journal.view() as view:
             if status in (UNKNOWN, RUNNING):  # few, and only their runs tell the two apart
@@ -91,6 +92,7 @@ class RunCalls(Calls):
 
     def retry(self, call: CallInfo | str) -> Any:
         """Runs an unknown call to an idempotent tool again, under the same id and key, and returns its result."""
+        refuse_an_agent()
         info = self.get(call)
         tool = self._run._registry.find(info.tool)
         if info.status != UNKNOWN:
@@ -113,6 +115,7 @@ class RunCalls(Calls):
 
         Returns those that are still unknown. Register the tools first.
         """
+        refuse_an_agent()
         run = self._run
         for info in self.list(status=UNKNOWN, app=run.app):
             with suppress(Blocked, CallFailed, Conflict, Invalid, NeedsReview):  # its status says how it went
@@ -159,10 +162,12 @@ class RunCapabilities(Capabilities):
 
     def declare(self, descriptor: Descriptor) -> None:
         """Registers a tool that a framework runs itself, between `Session.begin_call` and `finish`."""
+        refuse_an_agent(but_not_its_tool=True)
         self._registry.add(self._life, Tool(checked_descriptor(descriptor), None))
 
     def unregister(self, name: str) -> None:
         """Takes a tool from this run. Calls that are under way finish."""
+        refuse_an_agent(but_not_its_tool=True)
         tool = self._registry.find(name)
         self._registry.tools.pop(name, None)
         self._life.write(types.CAPABILITY_UNREGISTERED, {"name": name, "version": tool.version})

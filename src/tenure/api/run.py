@@ -110,19 +110,19 @@ class Run:
 
     @property
     def policies(self) -> RunPolicies:
-        return RunPolicies(self._life)
+        return RunPolicies(self._life, refuse_an_agent)
 
     @property
     def schema(self) -> RunSchema:
-        return RunSchema(self._life)
+        return RunSchema(self._life, refuse_an_agent)
 
     @property
     def retention(self) -> RunRetention:
-        return RunRetention(self._life)
+        return RunRetention(self._life, refuse_an_agent)
 
     @property
     def tokens(self) -> RunTokens:
-        return RunTokens(self._life)
+        return RunTokens(self._life, refuse_an_agent)
 
     @property
     def calls(self) -> RunCalls:

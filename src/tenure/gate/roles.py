@@ -19,7 +19,6 @@ RESTRAINTS = {
     SHADOW: ("AG-01", "A shadow changes nothing. What it would have done is recorded."),
     EXPERIMENTAL: ("AG-02", "An experimental agent does only what can be dropped if it fails."),
 }
-RESTRAINING_LAWS = frozenset(code for code, _ in RESTRAINTS.values())
 
 
 def check_role(role: object, actor: str | None) -> str:

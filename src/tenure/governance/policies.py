@@ -25,7 +25,7 @@ from tenure.policy.presets import MAIN, PRESETS, cedar_schema, preset
 from tenure.policy.verdict import COMBINATIONS, Bench, Policy
 from tenure.projections import listings
 from tenure.projections.state import State
-from tenure.runs.life import Life
+from tenure.runs.life import RunPart
 
 # Cedar text, a preset's name, a policy proposal's id, or the Path of a file.
 PolicySource: TypeAlias = str | os.PathLike[str]
@@ -44,8 +44,6 @@ def adoption(name: str, text: str, **details: Any) -> dict[str, Any]:
 
 class Policies:
     """`system.policies`: what is in force, and what a candidate would do."""
-
-    presets = PRESETS
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -121,12 +119,8 @@ class Policies:
         raise NotFound(f"No policy proposal {proposal_id} is waiting. `tenure policy show` lists those that are.")
 
 
-class RunPolicies(Policies):
+class RunPolicies(RunPart, Policies):
     """`run.policies`: also the acts that change them. Live runs obey a change from their next write."""
-
-    def __init__(self, life: Life) -> None:
-        super().__init__(life.journal)
-        self._life = life
 
     def propose(self, policy: PolicySource, *, actor: str, name: str = MAIN, reason: str | None = None) -> str:
         """Any actor may. It changes nothing until a human adopts the id that this returns."""
@@ -185,14 +179,16 @@ class RunPolicies(Policies):
         overrides.revoke(self._life, override_id, actor, reason)
 
     def _change(self, event_type: str, payload: dict[str, Any], actor: str, check: Callable[[State], None]) -> State:
+        life = self._life
+
         def change(commit: Commit) -> State:
             check(commit.state)
-            self._life.run.write(commit, event_type, payload, actor)
+            life.run.write(commit, event_type, payload, actor)
             if all(policy.shadow for policy in commit.state.policies.values()):
                 raise Conflict("That would leave no active policy. Adopt another first, or use another name.")
             return commit.state
 
-        return self._life.commit(change)
+        return life.commit(change)
 
 
 def policy_text(policy: PolicySource) -> str:

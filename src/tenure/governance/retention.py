@@ -23,7 +23,7 @@ from tenure.memory.proposal import OBSERVATION
 from tenure.policy.verdict import ALLOW
 from tenure.projections.sessions import scope_name
 from tenure.projections.state import RetentionRule
-from tenure.runs.life import Life
+from tenure.runs.life import Life, RunPart
 
 KINDS = {
     "transcripts": "messages, spans, tool calls and their results, and lines imported from the prototype",
@@ -64,12 +64,8 @@ class Retention:
             }
 
 
-class RunRetention(Retention):
+class RunRetention(RunPart, Retention):
     """`run.retention`: also the acts that change and enforce them."""
-
-    def __init__(self, life: Life) -> None:
-        super().__init__(life.journal)
-        self._life = life
 
     def adopt(
         self, kind: str, keep: times.Duration, *, actor: str, scope_prefix: Scope | None = None, name: str | None = None
@@ -90,14 +86,14 @@ class RunRetention(Retention):
         return rule
 
     def drop(self, name: str, *, actor: str) -> None:
-        actor = require_human(actor, "drop a retention rule")
+        life, actor = self._life, require_human(actor, "drop a retention rule")
 
         def work(commit: Commit) -> None:
             if name not in list(commit.state.retention):
                 raise NotFound(f"There is no retention rule {brief(name)}. `tenure retention list` shows them.")
-            self._life.run.write(commit, types.RETENTION_DROPPED, {"name": name}, actor)
+            life.run.write(commit, types.RETENTION_DROPPED, {"name": name}, actor)
 
-        self._life.commit(work)
+        life.commit(work)
 
     def enforce(self) -> list[Receipt]:
         """Erases what is due, on the word of the human who adopted each rule. Live runs do this hourly."""

@@ -26,7 +26,7 @@ from tenure.memory.generations import Generation
 from tenure.memory.upgrades import check_cause, check_upgrade, generation_from
 from tenure.projections import listings
 from tenure.projections.state import Era
-from tenure.runs.life import Life
+from tenure.runs.life import RunPart
 
 # A built-in generation's number, a definition, the path of a file that holds one, or a proposal's id.
 GenerationSource: TypeAlias = int | Generation | Mapping[str, Any] | os.PathLike[str] | str
@@ -116,12 +116,8 @@ class Schema:
         raise NotFound(f"No upgrade {proposal_id} is waiting. `tenure schema show` lists those that are.")
 
 
-class RunSchema(Schema):
+class RunSchema(RunPart, Schema):
     """`run.schema`: also the acts that change it."""
-
-    def __init__(self, life: Life) -> None:
-        super().__init__(life.journal)
-        self._life = life
 
     def propose(self, generation: GenerationSource, *, cause: str, actor: str, reason: str | None = None) -> str:
         """Any actor may. It changes nothing until a human upgrades to the id that this returns."""
@@ -150,7 +146,7 @@ class RunSchema(Schema):
         reason: str | None = None,
     ) -> Upgrade:
         """Every record so far becomes legacy. A `migration` (`True` carries all as it is) joins the same commit."""
-        actor = require_human(actor, "upgrade the generation")
+        life, actor = self._life, require_human(actor, "upgrade the generation")
         target, proposal = self._resolve(generation)
         if cause is None and not proposal:
             raise Blocked(
@@ -169,12 +165,12 @@ class RunSchema(Schema):
 
         def work(commit: Commit) -> Upgrade:
             check_upgrade(commit.state.generation, target)
-            position = self._life.run.write(commit, types.SCHEMA_UPGRADED, payload, actor)
-            report = staged.within(commit, self._life.run) if staged else None
+            position = life.run.write(commit, types.SCHEMA_UPGRADED, payload, actor)
+            report = staged.within(commit, life.run) if staged else None
             crashpoints.reach("upgrade.before_commit")
             return Upgrade(generation=target, position=position, migration=report)
 
-        return self._life.commit(work)
+        return life.commit(work)
 
     def migrate(self, mapping: MappingSource | None = None, *, actor: str) -> MigrationReport:
         """Carries legacy records into the current generation. Running it again carries only what is left."""

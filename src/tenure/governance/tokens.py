@@ -29,9 +29,9 @@ from tenure.journal.journal import Journal, restartable
 from tenure.journal.paging import bound
 from tenure.journal.view import Commit, View
 from tenure.ledger import types, values
-from tenure.ledger.envelope import Envelope
 from tenure.projections.sessions import scope_ref
-from tenure.runs.life import Life
+from tenure.runs.life import RunPart
+from tenure.runs.sessions import create_scope
 from tenure.storage.interface import query_in
 
 READ, WRITE, REVIEW, ADMIN = ROLES = ("read", "write", "review", "admin")
@@ -102,12 +102,8 @@ class Tokens:
         return found[0] if found and found[0].state == ACTIVE else None
 
 
-class RunTokens(Tokens):
+class RunTokens(RunPart, Tokens):
     """`run.tokens`: also the acts that change them. Servers obey a change from their next request."""
-
-    def __init__(self, life: Life) -> None:
-        super().__init__(life.journal)
-        self._life = life
 
     def create(
         self,
@@ -139,12 +135,12 @@ class RunTokens(Tokens):
             if made := _tokens(commit, "t.id = ?", (token_id,)):
                 message = f"That key made {token_id} already. If its secret was lost, revoke it and use another key."
                 return Conflict(message, code="exists", current=made[0])
+            refs = names and [scope_ref(commit.reader, name) or create_scope(commit, life.run, name) for name in names]
             payload = {
                 "token_id": token_id,
                 "for_actor": for_actor,
                 "role": role,
-                # References, so that erasing a scope takes its name from here too.
-                "scopes": names and [_ref_of(commit, life, name) for name in names],
+                "scopes": refs,  # so that erasing a scope takes its name from here too
                 "label": label,
                 "expires_at": None if length is None else times.to_end_text(times.capped(commit.now + length)),
                 "created_by": actor,
@@ -183,11 +179,6 @@ def _check_grant(for_actor: str, role: str, scopes: Sequence[str] | None) -> Non
         raise Invalid(f"A token has 1 to {MOST_SCOPES} scopes, or all of them; not {len(scopes)}.")
 
 
-def _ref_of(commit: Commit, life: Life, scope: str) -> int:
-    created = Envelope(type=types.SCOPE_CREATED, run=life.id, scope=commit.position + 1)
-    return scope_ref(commit.reader, scope) or commit.write(created, {"scope": scope}, actor=f"runtime:{life.run.app}")
-
-
 def _token(view: View, token: object) -> Token:
     token_id = check_name(getattr(token, "id", token), "token's id")
     if token_id.startswith(_PREFIX):  # and the message must not repeat it
@@ -207,19 +198,14 @@ def _described(view: View, position: int, revoked_at: int | None, has_secret: st
     grant = values.untag(plain)
     names = query_in(view.reader, "SELECT name FROM scopes WHERE ref IN (…)", grant["scopes"] or ())
     end = times.from_text(grant["expires_at"])
+    state = "expired" if end <= view.now else ACTIVE if has_secret else "lost"
     return Token(
         id=grant["token_id"],
         actor=grant["for_actor"],
         role=grant["role"],
         scopes=None if grant["scopes"] is None else tuple(sorted(parse_scope(name) for (name,) in names if name)),
         label=grant["label"],
-        state="revoked"
-        if revoked_at is not None
-        else "expired"
-        if end <= view.now
-        else ACTIVE
-        if has_secret
-        else "lost",
+        state=state if revoked_at is None else "revoked",
         created_by=grant["created_by"],
         created_at=times.to_datetime(envelope.ts),
         expires_at=times.to_end_datetime(end),

@@ -91,3 +91,20 @@ class Life:
             except TenureError as error:  # the next beat may get through; if none does, a takeover fences us
                 if error.code == "closed":
                     return
+
+
+class RunPart:
+    """What a part of a run, such as `run.policies`, acts through. A caller may keep one, so `guard` is asked each time.
+
+    Read `_life` before a commit and not in its work, which may run on another caller's thread.
+    """
+
+    def __init__(self, life: Life, guard: Callable[[], None] = lambda: None) -> None:
+        self._journal = life.journal
+        self._unguarded = life
+        self._guard = guard
+
+    @property
+    def _life(self) -> Life:
+        self._guard()
+        return self._unguarded

@@ -39,6 +39,12 @@ def parse_traceparent(header: object) -> tuple[str, str]:
     return match[1], match[2]
 
 
+def create_scope(commit: Commit, run: Booting, scope: str) -> int:
+    """Returns its reference."""
+    created = Envelope(type=types.SCOPE_CREATED, run=run.run_id, scope=commit.position + 1)
+    return commit.write(created, {"scope": scope}, actor=f"runtime:{run.app}")
+
+
 def open_session(
     commit: Commit,
     run: Booting,
@@ -65,9 +71,7 @@ def open_session(
             code="AG-05",
         )
     if ref is None:
-        ref = commit.position + 1
-        created = Envelope(type=types.SCOPE_CREATED, run=run.run_id, scope=ref)
-        commit.write(created, {"scope": scope}, actor=f"runtime:{run.app}")
+        ref = create_scope(commit, run, scope)
     position = commit.position + 1
     author = Author(
         run=run.run_id,
