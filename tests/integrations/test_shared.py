@@ -22,9 +22,9 @@ from tenure.integrations._shared import (
     conversations,
     is_refusal,
     refusal_text,
-    storable,
     threads,
 )
+from tenure.toolkit import storable
 from tests.support import HUMAN, finish, only_sqlite, start
 
 GATE = ToolGate("test", {"log_in": {"secrets": ["pin"]}})

@@ -2,6 +2,6 @@
 
 from tenure.intake.delivery import Summary, import_file, plan_import
 from tenure.intake.formats import read_file
-from tenure.intake.parcel import Parcel, Problem
+from tenure.intake.parcel import Parcel, Problem, Transcript
 
-__all__ = ["Parcel", "Problem", "Summary", "import_file", "plan_import", "read_file"]
+__all__ = ["Parcel", "Problem", "Summary", "Transcript", "import_file", "plan_import", "read_file"]

@@ -12,7 +12,6 @@ from tenure.integrations._shared.extras import needs_extra
 from tenure.integrations._shared.gating import GatedCall, ToolGate, ToolOptions
 from tenure.integrations._shared.memory_tools import MemoryTool, chosen_tools, is_memory_tool
 from tenure.integrations._shared.refusals import REFUSALS, is_refusal, refusal_text
-from tenure.integrations._shared.storable import storable
 from tenure.integrations._shared.threads import Write
 
 __all__ = [
@@ -29,5 +28,4 @@ __all__ = [
     "is_refusal",
     "needs_extra",
     "refusal_text",
-    "storable",
 ]

@@ -12,9 +12,7 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import tenure
-from tenure.api.turns import turn_sessions
-from tenure.basics.names import Scope, brief, check_actor, check_name, scope_text
-from tenure.ledger import types
+from tenure.toolkit import Scope, brief, check_actor, check_name, keeps_state, scope_text, turn_session
 
 T = TypeVar("T")
 
@@ -55,17 +53,15 @@ class Conversation:
     @property
     def keeps_state(self) -> bool:
         """False in the turn of a shadow or an experimental agent, which may write only `conduct`."""
-        turn = turn_sessions()
-        return turn is None or not turn.restrained
+        return keeps_state()
 
     def session(self, *, conduct: bool = False) -> tenure.Session:
         """The open handle, for use right now. Don't close it. In an enrolled agent's turn it is that agent's.
 
         `conduct` is for a write to memory, a call or a use of a model; and not for the framework's own storage.
         """
-        if (turn := turn_sessions()) is not None:
-            return turn.get(self.run, self.id, self.scope, self.reads, conduct=conduct)
-        return _handles_of(self.run).get(self.run, self._key, self._open)
+        in_turn = turn_session(self.run, self.id, scope=self.scope, reads=self.reads, conduct=conduct)
+        return in_turn or _handles_of(self.run).get(self.run, self._key, self._open)
 
     def write(self, act: Callable[[tenure.Session], T], *, conduct: bool = False) -> T:
         """Runs `act`. After a takeover an attached run boots anew and `act` runs again, so make it one commit."""
@@ -120,7 +116,7 @@ class _Handles:
         after, self._looked_through = self._looked_through, run.system.events(last=1)[0].position
         if not self._open or self._looked_through - after > _MOST_EVENTS_SEARCHED:
             return bool(self._open)
-        return bool(run.system.events(after, limit=1, event_type=types.ERASED))
+        return bool(run.system.events(after, limit=1, event_type="erasure.performed"))
 
 
 _handles: WeakKeyDictionary[tenure.Run, _Handles] = WeakKeyDictionary()

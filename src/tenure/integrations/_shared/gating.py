@@ -5,23 +5,16 @@ from __future__ import annotations
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from difflib import get_close_matches
 from typing import Any, TypedDict
 from weakref import WeakKeyDictionary
 
 import tenure
-from tenure.api.turns import turn_of
-from tenure.basics.names import brief
-from tenure.calls.pending import PendingCall
 from tenure.capabilities import Budget, Descriptor, ToolFailed
-from tenure.capabilities.context import CallContext, running_call
-from tenure.capabilities.descriptor import digest
-from tenure.capabilities.redaction import Redactor
 from tenure.integrations._shared.conversations import Conversation
-from tenure.integrations._shared.storable import storable
-from tenure.ledger import values
+from tenure.toolkit import PendingCall, brief, call_key, declare, running, storable
 
 
 class ToolOptions(TypedDict, total=False):
@@ -56,14 +49,9 @@ class GatedCall:
         """Records the failure. The `status` of what it returns is `unknown` if the tool may have acted."""
         return self._pending.fail(error)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self) -> AbstractContextManager[None]:
         """In the block, `tenure.capabilities.current_call()` gives this call."""
-        token = running_call.set(CallContext(self.id, self._key or self.id, self._pending.attempts))
-        try:
-            yield
-        finally:
-            running_call.reset(token)
+        return running(self._pending, self._key)
 
 
 class ToolGate:
@@ -116,13 +104,14 @@ class ToolGate:
         """The first half of `call`, for a framework with separate hooks before and after a tool."""
         kept = storable(dict(arguments))
         # With no stored conversation to count steps in, each task's call would pass for a rerun of the first.
-        key = None if step is None or not conversation.keeps_state else key_of(conversation, descriptor, kept, step)
+        key = (
+            None if step is None or not conversation.keeps_state else call_key(conversation.id, descriptor, kept, step)
+        )
         declared = _declarations_of(conversation.run).setdefault(descriptor.name, _Declaration())
 
         def begin(session: tenure.Session) -> PendingCall:
             with declared.lock:  # two agents may have different tools of one name
-                with turn_of(None):  # the tools and their options are the application's
-                    declared.declare(conversation.run, descriptor)
+                declared.declare(conversation.run, descriptor)
                 return session.begin_call(descriptor.name, kept, idempotency_key=key)
 
         return GatedCall(conversation.write(begin, conduct=True), key)
@@ -198,13 +187,6 @@ def _raise_if_doubtful(failure: tenure.CallFailed, error: BaseException) -> None
         raise failure from error
 
 
-def key_of(conversation: Conversation, descriptor: Descriptor, arguments: dict[str, Any], step: Any) -> str:
-    """Secrets are masked first, as a short one could be guessed from its hash."""
-    if descriptor.secrets:
-        arguments = Redactor(descriptor.secrets, descriptor.secret_arguments, arguments)(arguments)
-    return digest(values.tag([conversation.id, arguments, step]))[:32]
-
-
 class _Declaration:
     """What a run was last told of one tool's name. Telling it again would cost a commit."""
 
@@ -222,7 +204,7 @@ class _Declaration:
                 code="tool_name_taken",
             )
         if standing != descriptor:
-            run.capabilities.declare(descriptor)
+            declare(run, descriptor)
             self._descriptor = descriptor
 
 

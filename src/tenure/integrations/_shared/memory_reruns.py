@@ -9,10 +9,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import tenure
-from tenure.ledger import types
 
 _EVENTS_SEARCHED = 400
-_READ = (types.MESSAGE, types.WRITE_PROPOSED, types.WRITE_COMMITTED, types.WRITE_HELD)
+_READ = ("session.message", "memory.write_proposed", "memory.write_committed", "memory.write_held")
 
 
 def unanswered(session: tenure.Session, entry: Mapping[str, Any]) -> tuple[str, str | None] | None:
@@ -23,9 +22,9 @@ def unanswered(session: tenure.Session, entry: Mapping[str, Any]) -> tuple[str, 
     for event in reversed(session.events(_EVENTS_SEARCHED, event_type=_READ)[:]):
         if (payload := event.payload) is None:
             continue
-        if event.event_type == types.MESSAGE:
+        if event.event_type == "session.message":
             said_since.append(payload)
-        elif event.event_type != types.WRITE_PROPOSED:
+        elif event.event_type != "memory.write_proposed":
             outcomes[payload["proposal_id"]] = payload.get("record_id")
         elif (proposal_id := payload["proposal_id"]) in outcomes and _has(payload, wanted):
             named = outcomes[proposal_id] or proposal_id

@@ -8,13 +8,10 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import tenure
-from tenure.basics.names import actor_kind, brief
 from tenure.integrations._shared.conversations import Conversation
 from tenure.integrations._shared.memory_reruns import unanswered
 from tenure.integrations._shared.refusals import REFUSALS, refusal_text
-from tenure.ledger import types
-from tenure.memory.proposal import OBSERVATION, WORLD_STATE
-from tenure.memory.trust import quotes
+from tenure.toolkit import brief, quotes
 
 _MESSAGES_SEARCHED = 200
 _TOKENS_RECALLED = 3000
@@ -54,7 +51,7 @@ def observe(at: _Place, value: str, key: str = "", source: str = "") -> str:
         source: Where it came from, such as a file or a URL. Empty if you don't know.
     """
     entry: dict[str, Any] = {"value": value, "key": key or None, "source": source or None}
-    return _stored(_once(at, entry | {"zone": OBSERVATION}, lambda: at.session.observe(**entry)))
+    return _stored(_once(at, entry | {"zone": "observation"}, lambda: at.session.observe(**entry)))
 
 
 def remember(at: _Place, key: str, value: str, quote: str, supersedes: str = "", corrects: str = "") -> str:
@@ -77,7 +74,7 @@ def remember(at: _Place, key: str, value: str, quote: str, supersedes: str = "",
     # The gate looks for the value anywhere in a cited message, so that is cited only if the quote itself has it.
     because = [said] if quotes(quote, value) else []
     write = partial(at.session.remember, key, value, provenance=provenance, because=because, **replaced)
-    return _stored(_once(at, {"zone": WORLD_STATE, "key": key, "value": value}, write))
+    return _stored(_once(at, {"zone": "world_state", "key": key, "value": value}, write))
 
 
 def retract(at: _Place, record: str, reason: str) -> str:
@@ -147,7 +144,7 @@ def _latest_saying(at: _Place, quote: str) -> tenure.Event | None:
     """The user's own message comes before any that only wears the role."""
     saying = [
         event
-        for event in at.session.events(_MESSAGES_SEARCHED, event_type=types.MESSAGE)
+        for event in at.session.events(_MESSAGES_SEARCHED, event_type="session.message")
         if event.payload and event.payload["role"] == "user" and quotes(event.payload["content"], quote)
     ]
     if saying and at.shown:
@@ -171,7 +168,7 @@ class MemoryTool:
 
     def __call__(self, conversation: Conversation, /, **arguments: Any) -> str:
         """The answer for the model. A held or refused write is an answer too."""
-        if actor_kind(conversation.actor) != "agent":
+        if not conversation.actor.startswith("agent:"):
             raise tenure.Invalid(f"A model acts as an agent, not as {brief(conversation.actor)}. Name it 'agent:NAME'.")
         given = {name: each for name, each in arguments.items() if each is not None}
         try:

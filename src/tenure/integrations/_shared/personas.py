@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import tenure
-from tenure.basics.names import brief
 from tenure.integrations._shared.conversations import Conversation
 from tenure.learning import learnt_persona
 from tenure.personas import Persona
 from tenure.personas.routing import Options, Routing, checked_options, route
+from tenure.toolkit import brief
 
 Models: TypeAlias = Mapping[str, tuple[Any, Iterable[str]]]
 """By name: the framework's model, and what it suits."""

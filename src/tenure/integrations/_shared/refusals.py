@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tenure
-from tenure.basics.names import printable
+from tenure.toolkit import printable
 
 # What a model can act on. Any other error, such as a store out of reach, is the application's to handle.
 REFUSALS = (tenure.Blocked, tenure.NeedsReview, tenure.CallFailed, tenure.Conflict, tenure.Invalid, tenure.NotFound)

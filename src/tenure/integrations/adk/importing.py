@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Callable
 from hashlib import sha256
@@ -12,13 +13,10 @@ from google.adk.sessions import State
 from pydantic import ValidationError
 
 import tenure
-from tenure.basics.files import PathLike
-from tenure.basics.names import brief
-from tenure.intake import Parcel, Problem, Summary, read_file
-from tenure.intake.formats import ADK
-from tenure.intake.parcel import Transcript
+from tenure.intake import Parcel, Problem, Summary, Transcript, read_file
 from tenure.integrations.adk import messages
 from tenure.integrations.adk.shelf import ACTOR, Shelf, adopt_shared_state
+from tenure.toolkit import brief
 
 _IMPORTED = "adk.session_imported"
 _YEAR_9999 = 253_370_764_800
@@ -29,7 +27,7 @@ _EVENT_FIELDS = {name for key, field in Event.model_fields.items() for name in (
 
 def import_sessions(
     target: tenure.Run | tenure.System,
-    file: PathLike | Parcel,
+    file: str | os.PathLike[str] | Parcel,
     *,
     actor: str | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -38,8 +36,8 @@ def import_sessions(
 
     Each session is one commit, and is counted once. No imported message is evidence.
     """
-    parcel = file if isinstance(file, Parcel) else read_file(file, format=ADK)
-    if parcel.format != ADK:
+    parcel = file if isinstance(file, Parcel) else read_file(file, format="adk")
+    if parcel.format != "adk":
         raise tenure.Invalid(f"{parcel.name} holds no ADK sessions. Use tenure.intake.import_file.")
     job = _Import(getattr(target, "sync", target), parcel, actor or ACTOR)
     for done, transcript in enumerate(parcel.transcripts, 1):
@@ -53,7 +51,7 @@ def import_sessions(
 class _Import:
     def __init__(self, target: tenure.Run | tenure.System, parcel: Parcel, actor: str) -> None:
         self._target, self._parcel, self._actor = target, parcel, actor
-        self._notes = Parcel(name=parcel.name, format=ADK, problems=[*parcel.problems], warnings=[*parcel.warnings])
+        self._notes = Parcel(name=parcel.name, format="adk", problems=[*parcel.problems], warnings=[*parcel.warnings])
         self.counts: Counter[str] = Counter()
 
     def take(self, transcript: Transcript) -> str:
@@ -79,7 +77,7 @@ class _Import:
         counts, problems = self.counts, tuple(self._notes.problems)
         return Summary(
             file=self._parcel.name,
-            format=ADK,
+            format="adk",
             zone="sessions",
             dry_run=isinstance(self._target, tenure.System),
             scopes=tuple(dict.fromkeys(each.scope for each in self._parcel.transcripts)),

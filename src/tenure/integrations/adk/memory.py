@@ -18,11 +18,10 @@ from google.adk.sessions import Session
 from google.genai.types import Content, Part
 
 import tenure
-from tenure.basics.names import Scope, parse_scope, scope_texts
 from tenure.integrations._shared import Conversation
 from tenure.integrations.adk import messages, presence
 from tenure.integrations.adk.shelf import ACTOR
-from tenure.memory.proposal import OBSERVATION
+from tenure.toolkit import Scope, scopes_in
 
 _OWN_SESSION = "adk-memory"
 _PER_COMMIT = 200
@@ -43,7 +42,7 @@ class TenureMemoryService(BaseMemoryService):
     def __init__(self, run: tenure.Run, *, limit: int = 10, reads: Iterable[Scope] = ()) -> None:
         self.run = presence.checked_run(run)
         self._limit = limit
-        self._reads = [parse_scope(each) for each in scope_texts(reads)]
+        self._reads = scopes_in(reads)
 
     async def add_session_to_memory(self, session: Session) -> None:
         await self.add_events_to_memory(
@@ -104,7 +103,7 @@ class TenureMemoryService(BaseMemoryService):
 
         def retract() -> None:
             if memory_id and (record := _standing(self.run, (app_name, user_id), memory_id)):
-                if record.zone != OBSERVATION:
+                if record.zone != "observation":
                     raise tenure.Invalid(
                         f"{record.id} is not an observation. To withdraw a fact, use `tenure retract`."
                     )
@@ -171,7 +170,7 @@ def _instant(text: str) -> datetime:
 
 def _entry(record: tenure.Record, score: float) -> MemoryEntry:
     text = record.value if isinstance(record.value, str) else json.dumps(record.value, ensure_ascii=False, default=str)
-    is_turn = record.zone == OBSERVATION and record.actor == ACTOR
+    is_turn = record.zone == "observation" and record.actor == ACTOR
     author = record.source if is_turn and record.source else record.actor
     return MemoryEntry(
         id=record.id,

@@ -12,11 +12,11 @@ from google.adk.plugins import BasePlugin
 from google.genai.types import Content, ModelContent, Part
 
 import tenure
-from tenure.basics.names import brief
 from tenure.integrations._shared.personas import Router
 from tenure.integrations.adk.whereabouts import Whereabouts
 from tenure.personas import Persona
 from tenure.personas.routing import Options, Routing
+from tenure.toolkit import brief
 
 _TRANSFER = "transfer_to_agent"
 

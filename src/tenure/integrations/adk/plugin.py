@@ -17,11 +17,11 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 
 import tenure
-from tenure.basics.names import Scope, brief
 from tenure.integrations._shared import ToolGate, ToolOptions, is_memory_tool
 from tenure.integrations.adk import presence
 from tenure.integrations.adk.gating import run_gated
 from tenure.integrations.adk.whereabouts import Whereabouts, until_stored
+from tenure.toolkit import Scope, brief
 
 # The kinds of tool in a model's request whose calls come back to ADK. The provider runs all others itself.
 _RUN_BY_ADK = ("function_declarations", "computer_use")

@@ -11,8 +11,8 @@ from google.adk.plugins import BasePlugin
 from google.adk.plugins.plugin_manager import PluginManager
 
 import tenure
-from tenure.basics.names import brief
 from tenure.integrations._shared import Conversation
+from tenure.toolkit import brief
 
 # Starts the marker of a session object that no runner may use without the plugin. It passes through wrappers.
 NEEDS_PLUGIN = "gated "

@@ -24,7 +24,6 @@ import tenure
 from tenure.integrations._shared import Conversation
 from tenure.integrations.adk import messages
 from tenure.integrations.adk.presence import NEEDS_PLUGIN, checked_run
-from tenure.ledger import types
 
 ACTOR = "runtime:adk"
 DELETED = "transcript.deleted"
@@ -91,7 +90,7 @@ class Shelf:
         before = None
         while True:
             found = self.system.payloads(
-                before=before, last=page, scope=self.scope, session_id=self.id, event_type=types.MESSAGE
+                before=before, last=page, scope=self.scope, session_id=self.id, event_type="session.message"
             )
             yield from ((position, payload) for position, _, payload in reversed(found) if messages.is_event(payload))
             if page is None or len(found) < page:
@@ -103,7 +102,7 @@ class Shelf:
         if (head := self.head()) is None and self.was_deleted():
             return set()
         found = self.system.payloads(
-            head.position if head else 0, scope=self.scope, session_id=self.id, event_type=types.MESSAGE
+            head.position if head else 0, scope=self.scope, session_id=self.id, event_type="session.message"
         )
         events = {at: messages.event_of(payload) for at, _, payload in found if messages.is_event(payload)}
         active = set(map(id, get_active_events(list(events.values()))))

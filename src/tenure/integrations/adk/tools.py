@@ -10,10 +10,10 @@ from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 
 import tenure
-from tenure.basics.names import Scope
 from tenure.integrations._shared import Conversation, MemoryTool, chosen_tools
 from tenure.integrations.adk.shelf import Shelf
 from tenure.integrations.adk.whereabouts import Whereabouts, until_stored
+from tenure.toolkit import Scope
 
 
 def memory_tools(

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from google.adk.agents.context import Context
 
 import tenure
-from tenure.basics.names import Scope, actor_kind, brief, check_actor, parse_scope, scope_texts
 from tenure.integrations._shared import Conversation
 from tenure.integrations.adk import presence
 from tenure.integrations.adk.sessions import TenureSessionService
+from tenure.toolkit import Scope, brief, check_actor, scopes_in
 
 
 class Whereabouts:
@@ -18,10 +18,10 @@ class Whereabouts:
 
     def __init__(self, run: tenure.Run | None, actor: str | None, reads: Iterable[Scope]) -> None:
         self._run = None if run is None else presence.checked_run(run)
-        if actor is not None and actor_kind(check_actor(actor)) != "agent":
+        if actor is not None and not check_actor(actor).startswith("agent:"):
             raise tenure.Invalid(f"A model acts as an agent, not as {brief(actor)}. Name it 'agent:NAME'.")
         self._actor = actor
-        self._reads = [parse_scope(each) for each in scope_texts(reads)]
+        self._reads = scopes_in(reads)
 
     def conversation(self, context: Context) -> Conversation:
         session, service = context.session, context.get_invocation_context().session_service

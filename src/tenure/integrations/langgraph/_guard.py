@@ -16,8 +16,8 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tracers.context import register_configure_hook
 
 import tenure
-from tenure.basics.names import brief
 from tenure.integrations.langgraph._internals import checkpointer_of
+from tenure.toolkit import brief
 
 MEMORY_TOOL = "tenure_memory_tool"  # in the metadata of a tool that passes the memory gate instead
 

@@ -9,7 +9,7 @@ from typing import Any
 from langgraph.store.base import MatchCondition
 
 import tenure
-from tenure.basics.names import brief
+from tenure.toolkit import brief
 
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _OPERATORS = ("$eq", "$ne", *_ORDERINGS)

@@ -9,12 +9,12 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
 
 import tenure
-from tenure.basics.names import Scope, actor_kind, brief
 from tenure.integrations._shared import DEFAULT_ACTOR, Conversation, MemoryTool, chosen_tools
 from tenure.integrations.langgraph._guard import MEMORY_TOOL
 from tenure.integrations.langgraph._places import Places, ScopeChoice
 from tenure.integrations.langgraph._saver import until_step_is_saved
 from tenure.integrations.langgraph._waiting import await_, wait
+from tenure.toolkit import Scope, brief
 
 
 def memory_tools(
@@ -27,7 +27,7 @@ def memory_tools(
 ) -> list[BaseTool]:
     """`recall`, `observe`, `remember`, `retract`, `decide` and `why`, or `only` some. No model chooses the scope."""
     places = Places(run, scope, actor, reads)
-    if actor_kind(places.actor) != "agent":
+    if not places.actor.startswith("agent:"):
         raise tenure.Invalid(f"A model acts as an agent, not as {brief(actor)}. Name it 'agent:NAME'.")
 
     def locate(_: None) -> Conversation:

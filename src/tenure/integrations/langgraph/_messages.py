@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from hashlib import blake2b, sha256
+from hashlib import blake2b
 from typing import Any, TypeAlias, cast
 
 import msgspec
@@ -115,7 +115,7 @@ def states_of(messages: Sequence[BaseMessage]) -> list[bytes] | None:
 
 def digests_of(states: list[bytes], start: int) -> tuple[bytes, bytes]:
     """Of the first `start` states, and of all."""
-    running = sha256(_DIGEST_KEY)
+    running = blake2b(key=_DIGEST_KEY)
     running.update(b"".join(states[:start]))
     first = running.digest()
     running.update(b"".join(states[start:]))

@@ -17,7 +17,6 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 
 import tenure
-from tenure.basics.names import Scope, brief
 from tenure.capabilities import Descriptor, ToolFailed
 from tenure.integrations._shared import DEFAULT_ACTOR, Conversation, GatedCall, ToolGate, ToolOptions, is_memory_tool
 from tenure.integrations.langgraph import _guard
@@ -28,6 +27,7 @@ from tenure.integrations.langgraph._places import Places, ScopeChoice
 from tenure.integrations.langgraph._saver import until_step_is_saved
 from tenure.integrations.langgraph._usage import usage_of
 from tenure.integrations.langgraph._waiting import await_, wait
+from tenure.toolkit import Scope, brief
 
 
 class TenureMiddleware(AgentMiddleware[Any, Any, Any]):

@@ -22,7 +22,6 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from tenure.integrations.langgraph._messages import are_standard, as_message, is_plain
 from tenure.integrations.langgraph._transcript import Transcript
-from tenure.ledger import values
 
 Form: TypeAlias = dict[str, Any]
 
@@ -205,7 +204,7 @@ def _bytes_of(form: Form) -> bytes:
     try:
         return msgspec.msgpack.encode(form)
     except (ValueError, OverflowError):  # half a surrogate pair, or a huge integer
-        return msgspec.json.encode(values.tag(form))
+        return ascii(form).encode()
 
 
 def _name_of(encoded: bytes) -> str:

@@ -8,9 +8,9 @@ from typing import TypeAlias
 from langchain_core.runnables import RunnableConfig
 
 import tenure
-from tenure.basics.names import Scope, brief
 from tenure.integrations._shared import DEFAULT_ACTOR, Conversation
 from tenure.integrations.langgraph._internals import require_internals
+from tenure.toolkit import Scope, brief
 
 ScopeChoice: TypeAlias = Scope | Callable[[RunnableConfig], Scope]
 

@@ -25,15 +25,13 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 import tenure
-from tenure.basics.names import Scope, brief, scope_text
-from tenure.capabilities.context import running_call
 from tenure.integrations.langgraph._guard import Guarded
 from tenure.integrations.langgraph._internals import checkpointer_of, outermost_checkpoint
 from tenure.integrations.langgraph._packing import has_messages
 from tenure.integrations.langgraph._places import Places, ScopeChoice
 from tenure.integrations.langgraph._threads import Thread, thread_ids
 from tenure.integrations.langgraph._waiting import await_, until, wait
-from tenure.ledger.types import SESSION_STARTED
+from tenure.toolkit import Scope, brief, in_call, scope_text
 
 _ACTOR = "runtime:langgraph"
 _COMMAND_TASK = "00000000-0000-0000-0000-000000000000"  # on a new thread, its checkpoint is never saved
@@ -238,7 +236,7 @@ class TenureSaver(BaseCheckpointSaver[int], Guarded):
         return scopes[0] if scopes else None
 
     def _scopes_holding(self, thread_id: str, namespace: str) -> builtins.list[Scope]:
-        started = self._places.run.system.events(session_id=thread_id, event_type=SESSION_STARTED)
+        started = self._places.run.system.events(session_id=thread_id, event_type="session.started")
         scopes = dict.fromkeys(event.scope for event in started if event.scope)
         return [scope for scope in scopes if self._named(thread_id, scope).find(namespace)]
 
@@ -263,7 +261,7 @@ def _namespace(config: RunnableConfig) -> str:
 
 def _is_outermost(config: RunnableConfig) -> bool:
     """A subgraph's input, or that of a graph which a node or a tool invokes, may be a model's words."""
-    return not (_namespace(config) or "langgraph_node" in config.get("metadata", {}) or running_call.get(None))
+    return not (_namespace(config) or "langgraph_node" in config.get("metadata", {}) or in_call())
 
 
 def _metadata(config: RunnableConfig, metadata: CheckpointMetadata) -> dict[str, Any]:

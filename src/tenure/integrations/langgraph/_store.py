@@ -26,11 +26,11 @@ from langgraph.store.base import (
 )
 
 import tenure
-from tenure.api.working_state import Item as Kept
-from tenure.basics.names import brief, scope_text
 from tenure.integrations._shared import Conversation
 from tenure.integrations.langgraph._matching import filter_of, fits
 from tenure.integrations.langgraph._meaning import Meaning, Vectors
+from tenure.toolkit import Item as Kept
+from tenure.toolkit import brief, scope_text
 
 Namespace: TypeAlias = tuple[str, ...]
 

@@ -17,10 +17,10 @@ from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, CheckpointTupl
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 import tenure
-from tenure.basics.names import Scope, brief
 from tenure.integrations._shared import Conversation
 from tenure.integrations.langgraph._packing import ERASED, Form, Packer
 from tenure.integrations.langgraph._transcript import Transcript
+from tenure.toolkit import Scope, brief
 
 Saved: TypeAlias = dict[str, Any]  # one checkpoint, as it is stored
 

@@ -14,11 +14,10 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 import tenure
-from tenure.basics.names import scope_text
 from tenure.integrations._shared import Conversation
 from tenure.integrations.langgraph import _messages
 from tenure.integrations.langgraph._messages import Parts
-from tenure.ledger.types import MESSAGE
+from tenure.toolkit import scope_text
 
 _MOST_INDEXES = 256
 _SPARE_MESSAGES = 16
@@ -139,7 +138,7 @@ class Transcript:
     def _messages(self, after: int, *, before: int | None = None, last: int | None = None) -> list[Any]:
         scope, session_id = self._conversation.scope, self._conversation.id
         return self._system.payloads(
-            after, before=before, last=last, scope=scope, session_id=session_id, event_type=MESSAGE
+            after, before=before, last=last, scope=scope, session_id=session_id, event_type="session.message"
         )
 
 

@@ -18,12 +18,11 @@ from agents.tool_context import ToolContext
 
 import tenure
 from tenure.capabilities import Descriptor
-from tenure.capabilities.failures import status_of
-from tenure.integrations._shared import REFUSALS, Conversation, ToolGate, refusal_text, storable
-from tenure.integrations._shared.gating import key_of, warns_of_itself
+from tenure.integrations._shared import REFUSALS, Conversation, ToolGate, refusal_text
+from tenure.integrations._shared.gating import warns_of_itself
 from tenure.integrations.openai_agents import _reruns, _sdk
 from tenure.integrations.openai_agents._session import SessionSource, session_from
-from tenure.ledger import types
+from tenure.toolkit import call_key, status_of, storable
 
 _inside_a_call: ContextVar[bool] = ContextVar("tenure_inside_an_agents_call", default=False)
 
@@ -105,7 +104,7 @@ class Calls:
         self, context: ToolContext[Any], descriptor: Descriptor, arguments: Any, run: Callable[[], Awaitable[Any]]
     ) -> Any:
         conversation = session_from(self._source, context)._conversation
-        call = key_of(conversation, descriptor, storable(arguments), descriptor.name)
+        call = call_key(conversation.id, descriptor, storable(arguments), descriptor.name)
         ticket = f"{call}/{_count(context, call)}"
         raised: Exception | None = None
 
@@ -147,7 +146,7 @@ class Calls:
         may_end_the_run = getattr(context.agent, "tool_use_behavior", None) != "run_llm_again"
 
         def take(session: tenure.Session) -> str | None:
-            if may_end_the_run and not session.events(1, event_type=types.MESSAGE):
+            if may_end_the_run and not session.events(1, event_type="session.message"):
                 return None  # the runner wasn't given the session
             return _reruns.take(session, ticket, context.tool_call_id, read_only=descriptor.read_only)
 

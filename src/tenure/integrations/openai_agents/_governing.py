@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 from agents import Agent, CustomTool, FunctionTool, Handoff, RunContextWrapper, Tool, ToolSearchTool
 
 import tenure
-from tenure.basics.names import brief
 from tenure.integrations._shared import ToolGate, ToolOptions, is_memory_tool
 from tenure.integrations.openai_agents import _sdk, _usage
 from tenure.integrations.openai_agents._calls import Calls
 from tenure.integrations.openai_agents._hooks import Hooks
 from tenure.integrations.openai_agents._session import SessionSource, checked_source
+from tenure.toolkit import brief
 
 A = TypeVar("A", bound=Agent[Any])
 

@@ -9,10 +9,10 @@ from typing import Any
 from agents import Agent, RunContextWrapper
 
 import tenure
-from tenure.basics.names import brief
 from tenure.integrations._shared.personas import Models, Router, suits_of
 from tenure.integrations.openai_agents._session import TenureSession
 from tenure.personas import Persona
+from tenure.toolkit import brief
 
 
 async def with_persona(

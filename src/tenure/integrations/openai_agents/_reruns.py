@@ -10,10 +10,10 @@ from __future__ import annotations
 import secrets
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from hashlib import sha256
 from typing import Any
 
 import tenure
-from tenure.capabilities.descriptor import digest
 from tenure.integrations._shared import Conversation
 from tenure.integrations.openai_agents._items import Item, is_output
 
@@ -60,4 +60,4 @@ def deliver_seen(conversation: Conversation, model_input: Iterable[Item]) -> Non
 
 
 def _prefix(session_id: str) -> str:
-    return f"openai_agents/calls/{digest(session_id.encode(errors='replace').hex())[:32]}/"
+    return f"openai_agents/calls/{sha256(session_id.encode(errors='replace')).hexdigest()[:32]}/"

@@ -13,18 +13,16 @@ from agents.memory import coerce_session_settings, resolve_session_limit
 from agents.tool_context import ToolContext
 
 import tenure
-from tenure.basics.names import Scope, brief
-from tenure.capabilities.context import running_call
 from tenure.integrations._shared import DEFAULT_ACTOR, Conversation, Write
 from tenure.integrations.openai_agents import _reruns
 from tenure.integrations.openai_agents._items import Item, item_of, message_of
-from tenure.ledger import types
+from tenure.toolkit import Scope, brief, in_call
 
 Wrapper: TypeAlias = RunContextWrapper[Any] | None
 
 POPPED = "transcript.popped"  # hides the message at its `position`
 CLEARED = "transcript.cleared"  # hides every message before it
-_HISTORY = (types.MESSAGE, POPPED, CLEARED)
+_HISTORY = ("session.message", POPPED, CLEARED)
 _PAGE = 1024
 
 
@@ -129,7 +127,7 @@ def _latest(conversation: Conversation, limit: int | None) -> tuple[list[Item], 
         page = read(before=before, last=size, event_type=_HISTORY)
         is_last = len(page) < size
         for position, event_type, payload in reversed(page):
-            if event_type == types.MESSAGE:
+            if event_type == "session.message":
                 if position not in hidden and (item := item_of(payload)) is not None:
                     items.append(item)
                     positions.append(position)
@@ -162,7 +160,7 @@ def session_from(source: SessionSource, context: RunContextWrapper[Any]) -> Tenu
 
 def _in_a_tool(wrapper: Wrapper) -> bool:
     """An agent that runs as a tool gets the outer model's text under the role `user`."""
-    return isinstance(wrapper, ToolContext) or running_call.get(None) is not None
+    return isinstance(wrapper, ToolContext) or in_call()
 
 
 def _is_compaction(item: Item) -> bool:

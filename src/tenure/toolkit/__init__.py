@@ -1,0 +1,31 @@
+"""What a framework's integration needs beyond the public objects. Tenure's own use nothing else of the core."""
+
+from tenure.api.working_state import Item
+from tenure.basics.names import Scope, brief, check_actor, check_name, printable, scope_text
+from tenure.calls.pending import PendingCall
+from tenure.capabilities.failures import status_of
+from tenure.memory.trust import quotes
+from tenure.toolkit._calls import call_key, declare, in_call, running
+from tenure.toolkit._sessions import keeps_state, scopes_in, turn_session
+from tenure.toolkit._storable import storable
+
+__all__ = [
+    "Item",
+    "PendingCall",
+    "Scope",
+    "brief",
+    "call_key",
+    "check_actor",
+    "check_name",
+    "declare",
+    "in_call",
+    "keeps_state",
+    "printable",
+    "quotes",
+    "running",
+    "scope_text",
+    "scopes_in",
+    "status_of",
+    "storable",
+    "turn_session",
+]

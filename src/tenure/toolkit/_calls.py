@@ -1,0 +1,43 @@
+"""Around `Session.begin_call`, for a framework that runs its tools itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tenure.api.run import Run
+from tenure.api.turns import turn_of
+from tenure.calls.pending import PendingCall
+from tenure.capabilities.context import CallContext, running_call
+from tenure.capabilities.descriptor import Descriptor, digest
+from tenure.capabilities.redaction import Redactor
+from tenure.ledger import values
+
+
+def declare(run: Run, descriptor: Descriptor) -> None:
+    """`run.capabilities.declare`, also in an agent's turn: a framework's tools are the application's."""
+    with turn_of(None):
+        run.capabilities.declare(descriptor)
+
+
+def call_key(session_id: str, descriptor: Descriptor, arguments: dict[str, Any], step: Any) -> str:
+    """An idempotency key. Secrets are masked first, as a short one could be guessed from its hash."""
+    if descriptor.secrets:
+        arguments = Redactor(descriptor.secrets, descriptor.secret_arguments, arguments)(arguments)
+    return digest(values.tag([session_id, arguments, step]))[:32]
+
+
+@contextmanager
+def running(call: PendingCall, idempotency_key: str | None = None) -> Iterator[None]:
+    """In the block, `tenure.capabilities.current_call()` gives this call."""
+    token = running_call.set(CallContext(call.id, idempotency_key or call.id, call.attempts))
+    try:
+        yield
+    finally:
+        running_call.reset(token)
+
+
+def in_call() -> bool:
+    """Whether this code runs inside a tool, where no message is the user's own."""
+    return running_call.get() is not None

@@ -1,0 +1,32 @@
+"""Which session a framework writes to, and which scopes it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tenure.api.run import Run
+from tenure.api.session import Session
+from tenure.api.turns import turn_sessions
+from tenure.basics.names import Scope, parse_scope, scope_texts
+
+
+def turn_session(
+    run: Run, session_id: str, *, scope: Scope, reads: Iterable[Scope] = (), conduct: bool = False
+) -> Session | None:
+    """In an enrolled agent's turn, that session in the agent's name and role. Else `None`: open it yourself.
+
+    `conduct` is for a write to memory, a call or a use of a model; and not for the framework's own storage.
+    """
+    turn = turn_sessions()
+    return None if turn is None else turn.get(run, session_id, scope, reads, conduct=conduct)
+
+
+def keeps_state() -> bool:
+    """False in the turn of a shadow or an experimental agent, which may write only `conduct`."""
+    turn = turn_sessions()
+    return turn is None or not turn.restrained
+
+
+def scopes_in(scopes: Iterable[Scope] | None) -> list[tuple[str, ...]]:
+    """Several scopes, checked, and each as a tuple. A bare string is one."""
+    return [parse_scope(each) for each in scope_texts(scopes)]
