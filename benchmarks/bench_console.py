@@ -76,7 +76,7 @@ def grown(path: Path, events: int) -> dict[str, list[str]]:
         "facts on a past day": [scopes, f"memory?{busy}&zone=world_state&as_of={middle}&known_at={middle}"],
         "observations on a past day": [scopes, f"memory?{busy}&zone=observation&as_of={middle}&known_at={middle}"],
         "legacy": [scopes, f"memory?{busy}&zone=legacy"],
-        "search": [scopes, f"memory/search?{busy}&zone=world_state&query=item7&neighbours=false&limit=50"],
+        "search": [scopes, f"memory/recall?{busy}&zone=world_state&query=item7&neighbours=false&limit=50"],
         "key history": [f"memory/history?{busy}&key=price"],
         "key history on a past day": [f"memory/history?{busy}&key=price&known_at={middle}"],
         "why": [f"records/{decision.id}/why", f"records/{decision.id}/impact"],

@@ -27,7 +27,7 @@ def test_a_day_with_memory(cli, made):
     old = cli(
         "remember", "price", "38", "--source", "q.pdf", "--valid-from", "2026-03-01", "--confidence", "0.9", "--json"
     )
-    assert (old["value"], old["trust"], old["actor"][:6], old["scope"]) == (38, "verified", "human:", ["default"])
+    assert (old["value"], old["trust"], old["actor"][:6], old["scope"]) == (38, "verified", "human:", "default")
     assert "UC-08" in cli("decide", "Order", "--based-on", guess["id"], status=1)
     order = cli("decide", "Order", "--based-on", old["ref"], "--json")
     assert "UC-09" in cli("remember", "price", "-5", "--source", "q.pdf", status=1)
@@ -46,7 +46,9 @@ def test_a_day_with_memory(cli, made):
 
 def test_reading_starts_no_run_and_prints_json(cli, made):
     record = cli("remember", "k", '{"a": [1.5]}', "--source", "s", "--scope", "a/b%2Fc", "--json")
-    assert (record["scope"], record["value"]) == (["a", "b/c"], {"a": [1.5]})
+    assert (record["scope"], record["value"]) == ("a/b%2Fc", {"a": [1.5]})
+    assert cli("scopes", "--json") == [record["scope"]]
+    assert cli("token", "create", "agent:a", "--role", "read", "--scope", "a/b", "--json")["scopes"] == ["a/b"]
     size, scope = cli("status", "--json")["events"], ("--scope", "a/b%2Fc")
     listings = [("runs",), ("log",), ("scopes",), ("sessions", *scope), ("list", *scope), ("history", "k", *scope)]
     objects = [

@@ -73,6 +73,6 @@ def test_one_huge_record_is_cut_everywhere_and_can_be_read_in_parts(run, s):
         read = json.loads("".join(page["part"] for page in pages))
         assert (read["key"], read["value"], read["provenance"]["scan"]) == (key, value, value)
         s.retract(fact, reason="so that the parts would no longer join")
-        assert "has changed" in model("get", record=fact.id, cursor=pages[0]["cursor"])["message"]
+        assert "has changed" in model("get", record=fact.id, cursor=pages[0]["cursor"])["error"]
         model("get", **{"x" * 50_000: 1})
     assert max(model.sizes) <= 8_000

@@ -192,7 +192,7 @@ def test_bad_arguments_are_named_and_commit_nothing(model, system):
         ("history", {"key": "k", "as_of": "yesterday"}, "is not a time"),
     ):
         answer = model(tool, **arguments)
-        assert (answer["code"], cause in answer["message"]) == ("invalid", True), answer
+        assert (answer["code"], cause in answer["error"]) == ("invalid", True), answer
     with pytest.raises(MCPError, match="no tool 'approve'"):
         model("approve", proposal_id="p")
     assert (system.memory("acme").list(), system.held(), system.scopes()) == ([], [], [("acme",)])

@@ -33,7 +33,7 @@ ROUTES = {
     "GET /v1/memory": ("read", NAMED, {}),
     "GET /v1/memory/value": ("read", NAMED, {"params": {"key": "unit_price"}}),
     "GET /v1/memory/history": ("read", NAMED, {"params": {"key": "unit_price"}}),
-    "GET /v1/memory/search": ("read", NAMED, {"params": {"query": "price"}}),
+    "GET /v1/memory/recall": ("read", NAMED, {"params": {"query": "price"}}),
     "GET /v1/proposals": ("read", NAMED, {}),
     "GET /v1/calls/{call_id}": ("read", BY_ID, {}),
     "GET /v1/records/{record_id}": ("read", BY_ID, {}),

@@ -27,7 +27,7 @@ _RAW_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 def plain(data: Any) -> Any:
     if isinstance(data, msgspec.Struct):
         fields = zip(data.__struct_encode_fields__, msgspec.structs.astuple(data), strict=True)
-        return {name: _tagged(field) if name in _CALLERS_FIELDS else plain(field) for name, field in fields}
+        return {name: _field(name, field) for name, field in fields}
     if isinstance(data, Mapping):
         return {name: plain(field) for name, field in data.items()}
     if isinstance(data, list | tuple):
@@ -35,6 +35,15 @@ def plain(data: Any) -> Any:
     if isinstance(data, datetime):
         return times.to_text(times.from_datetime(data))
     return data.total_seconds() if isinstance(data, timedelta) else data
+
+
+def _field(name: str, field: Any) -> Any:
+    """A scope is spelt as `--scope` takes it, and as the other doors give it."""
+    if name == "scope" and isinstance(field, tuple):
+        return scope_label(field) or None
+    if name == "scopes" and isinstance(field, tuple) and all(isinstance(each[0], str) for each in field if each):
+        return [scope_label(each) for each in field]  # a receipt's `scopes` are positions, and stay as signed
+    return _tagged(field) if name in _CALLERS_FIELDS else plain(field)
 
 
 def _tagged(value: Any) -> Any:

@@ -149,7 +149,7 @@ def tools(name: str) -> None:
 @click.argument("name")
 @click.argument("tool")
 @click.argument("arguments", type=JSON_OBJECT, default="{}")
-@click.option("--key", help="An idempotency key: under it, the call is made only once.")
+@click.option("--idempotency-key", "key", help="Under one key, the call is made only once.")
 @scope_option
 @actor_option
 @common

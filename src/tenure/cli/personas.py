@@ -52,10 +52,10 @@ def list_personas(scope: tuple[str, ...] | None) -> None:
                 it, last = personas.get(name), personas.history(name)[-1]
                 sizes = {"cards": len(it.cards), "preferences": len(it.preferences)}
                 who = {"saved_by": last.actor, "saved_at": last.ts}
-                found.append({"name": name, "scope": personas.scope, "version": it.version} | sizes | who)
+                found.append({"name": name, "scope": scope_label(personas.scope), "version": it.version} | sizes | who)
     headers = ("name", "scope", "version", "cards", "preferences", "saved by", "saved at")
-    rows = ([*(each | {"scope": scope_label(each["scope"])}).values()] for each in found)
-    emit(found, lambda: table(headers, rows, empty="No persona is stored. `tenure persona import FILE` adds one."))
+    empty = "No persona is stored. Add one with `tenure persona import`; see a learnt one with `show --scope S`."
+    emit(found, lambda: table(headers, ([*each.values()] for each in found), empty=empty))
 
 
 @persona.command()

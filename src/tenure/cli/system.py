@@ -75,7 +75,7 @@ def status() -> None:
                 "memory": f"{count(found.records, 'record')} ({found.legacy_records:,} legacy) "
                 f"in {count(found.scopes, 'scope')}",
                 "runs": f"{found.live_runs} live, {found.dead_runs} dead",
-                "review": f"{count(found.held, 'write')} waiting",
+                "review": f"{count(found.held, 'proposal')} waiting",
             }
         )
         for warning in found.warnings:
@@ -107,8 +107,8 @@ def runs(unclosed: bool, app: str | None) -> None:
 def scopes() -> None:
     """List the scopes."""
     with reading() as system:
-        found = system.scopes()
-    emit(found, lambda: table(("scope",), ([scope_label(each)] for each in found), empty="No scopes yet."))
+        found = [scope_label(each) for each in system.scopes()]
+    emit(found, lambda: table(("scope",), ([each] for each in found), empty="No scopes yet."))
 
 
 @click.command()
@@ -119,7 +119,8 @@ def sessions(scope: tuple[str, ...]) -> None:
     with reading() as system:
         found = system.sessions(scope)
     rows = ((each.id, each.started_at, each.parent, each.run_id) for each in found)
-    emit(found, lambda: table(("session", "started", "parent", "last run"), rows, empty="No sessions in this scope."))
+    empty = f"No sessions in {scope_label(scope)}. See `tenure scopes`."
+    emit(found, lambda: table(("session", "started", "parent", "last run"), rows, empty=empty))
 
 
 @click.command()

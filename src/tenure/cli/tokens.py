@@ -53,7 +53,7 @@ def list_tokens() -> None:
     """Show every token, without its secret."""
     with reading() as system:
         tokens = system.tokens.list()
-    headers = ("TOKEN", "ACTOR", "ROLE", "SCOPES", "STATE", "EXPIRES", "LABEL")
+    headers = ("token", "actor", "role", "scopes", "state", "expires", "label")
     rows = [(it.id, it.actor, it.role, _scopes(it), it.state, it.expires_at, it.label) for it in tokens]
     emit(tokens, lambda: table(headers, rows, empty="There are no tokens. `tenure token create` makes one."))
 

@@ -139,7 +139,8 @@ def _winner(rule: str, field: list[_Contender]) -> _Contender:
 def _still_held(commit: Commit, proposal_id: str) -> Filed:
     held = filed(commit, proposal_id)
     if held.status != HELD:  # law: PO-04
-        raise Conflict(f"The proposal {held.id} is not waiting: it was {held.status}. Propose it again.", code="PO-04")
+        advice = "That stands." if held.status == "approved" else "Propose it again."
+        raise Conflict(f"The proposal {held.id} is not waiting: it was {held.status}. {advice}", code="PO-04")
     return held
 
 

@@ -27,7 +27,7 @@ _AFTER_CODE = {
     "retired": _FOR_THE_OPERATOR,
 }
 _AFTER_KIND: dict[type[tenure.TenureError], str] = {
-    tenure.Invalid: "Fix the arguments as the message says, and call again.",
+    tenure.Invalid: "Fix the arguments as `error` says, and call again.",
     tenure.NotFound: "Take the record's id from get, recall or history, and call again.",
     tenure.Blocked: "Don't retry, and don't reword it to get it past the rule. Tell the user that it was not stored.",
     tenure.Conflict: "Use get to see what stands now, and write again only if that is still needed.",
@@ -60,7 +60,7 @@ def rejected(proposal_id: str) -> Json:
 
 def refused(error: tenure.TenureError, budget: int) -> Json:
     advice = _AFTER_CODE.get(error.code) or _AFTER_KIND.get(type(error), _FOR_THE_OPERATOR)
-    answer: Json = {"status": "refused", "code": error.code, "message": shapes.clipped(printable(str(error)), 2000)}
+    answer: Json = {"status": "refused", "code": error.code, "error": shapes.clipped(printable(str(error)), 2000)}
     if isinstance(error, tenure.Blocked):
         answer["rule_hits"] = shapes.rule_names(error.rule_hits)
     if isinstance(error, tenure.Conflict) and isinstance(error.current, tenure.Record):

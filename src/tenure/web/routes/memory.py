@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Depends, Path, Query
 
 import tenure
 from tenure.basics.names import brief
 from tenure.governance.tokens import Token
+from tenure.memory.proposal import ZONES
 from tenure.web import shapes
 from tenure.web.access import InScope, Reader, Reads, api_router
 from tenure.web.paging import PAGE, Cursor, Limit, Page
@@ -51,7 +52,9 @@ def list_memory(
 def get_value(memory: Memory, key: str, zone: Zone = "world_state") -> shapes.Record:
     """The valid record of a key."""
     if (record := memory.get(key, zone=zone)) is None:
-        raise tenure.NotFound(f"The key {brief(key)} has no valid record in {zone}. /v1/memory/history has its past.")
+        other = next((each for each in ZONES if memory.get(key, zone=each)), None)
+        hint = f"There is one with zone={other}." if other else "/v1/memory/history has its past."
+        raise tenure.NotFound(f"The key {brief(key)} has no valid record in {zone}. {hint}")
     return shapes.Record.model_validate(record)
 
 
@@ -70,17 +73,22 @@ def list_history(
     return Page[shapes.Validity].model_validate(memory.validity(key, zone=zone, cursor=cursor, limit=limit))
 
 
-@router.get("/memory/search")
-def search_memory(
+@router.get("/memory/recall")
+def recall(
     memory: Memory,
     query: Annotated[str, Query(max_length=2000)],
     zone: Zone | None = None,
     prefix: str | None = None,
+    trust: Literal["verified", "quoted", "reported"] | None = None,
+    since: Annotated[str | None, Query(description="Only what was heard, or became valid, from this time.")] = None,
+    until: Annotated[str | None, Query(description="And up to this one. A bare date lasts through its day.")] = None,
     neighbours: Annotated[bool, Query(description="What was said around a match counts too.")] = True,
     limit: Limit = 10,
 ) -> Page[shapes.Hit]:
     """The valid records that match best. It is always one page."""
-    hits = memory.recall(query, limit=limit, zone=zone, prefix=prefix, neighbours=neighbours)
+    hits = memory.recall(
+        query, limit=limit, zone=zone, prefix=prefix, trust=trust, since=since, until=until, neighbours=neighbours
+    )
     return Page(items=[shapes.Hit.model_validate(each) for each in hits], next=None)
 
 

@@ -97,7 +97,7 @@ export async function memory(parameters) {
     const list = search?.trim()
       ? inTurn(() =>
           pagedTable(
-            "memory/search",
+            "memory/recall",
             { ...asked, query: search, neighbours: "false", limit: 50 },
             HEADERS,
             (hit) => cells(hit.record),
@@ -122,7 +122,7 @@ export async function memory(parameters) {
     // The index is built while the words are being typed.
     onfocus: () => {
       const { scope, zone = "world_state", as_of, known_at } = parameters;
-      const warm = () => get("memory/search", { scope, zone, as_of, known_at, query: "index", limit: 1 });
+      const warm = () => get("memory/recall", { scope, zone, as_of, known_at, query: "index", limit: 1 });
       if (scope && !search.value) inTurn(warm).catch(() => null);
     },
     oninput: () => {
