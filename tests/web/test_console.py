@@ -206,7 +206,7 @@ def test_a_slow_search_says_why_and_only_the_last_words_are_sent_after_it(page, 
     sign_in(page, world)
     page.goto(f"{world.url}/#/memory?scope=acme")
     waiting = []
-    page.route("**/memory/search*", lambda route: route.continue_() if waiting else waiting.append(route))
+    page.route("**/memory/recall*", lambda route: route.continue_() if waiting else waiting.append(route))
     asked = []
     page.on("request", lambda request: "/search" in request.url and asked.append(request.url))
     for words in ("unit", "total"):
