@@ -5,7 +5,7 @@ from tenure.basics.names import Scope, brief, check_actor, check_name, printable
 from tenure.calls.pending import PendingCall
 from tenure.capabilities.failures import status_of
 from tenure.memory.trust import quotes
-from tenure.toolkit._calls import call_key, declare, in_call, running
+from tenure.toolkit._calls import as_application, call_key, in_call, running
 from tenure.toolkit._sessions import keeps_state, scopes_in, turn_session
 from tenure.toolkit._storable import storable
 
@@ -13,11 +13,11 @@ __all__ = [
     "Item",
     "PendingCall",
     "Scope",
+    "as_application",
     "brief",
     "call_key",
     "check_actor",
     "check_name",
-    "declare",
     "in_call",
     "keeps_state",
     "printable",

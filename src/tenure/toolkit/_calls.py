@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from tenure.api.run import Run
 from tenure.api.turns import turn_of
 from tenure.calls.pending import PendingCall
 from tenure.capabilities.context import CallContext, running_call
@@ -15,10 +14,9 @@ from tenure.capabilities.redaction import Redactor
 from tenure.ledger import values
 
 
-def declare(run: Run, descriptor: Descriptor) -> None:
-    """`run.capabilities.declare`, also in an agent's turn: a framework's tools are the application's."""
-    with turn_of(None):
-        run.capabilities.declare(descriptor)
+def as_application() -> AbstractContextManager[None]:
+    """For declaring a framework's tools in an enrolled agent's turn: they are the application's."""
+    return turn_of(None)
 
 
 def call_key(session_id: str, descriptor: Descriptor, arguments: dict[str, Any], step: Any) -> str:

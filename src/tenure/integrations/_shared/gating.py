@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import tenure
 from tenure.capabilities import Budget, Descriptor, ToolFailed
 from tenure.integrations._shared.conversations import Conversation
-from tenure.toolkit import PendingCall, brief, call_key, declare, running, storable
+from tenure.toolkit import PendingCall, as_application, brief, call_key, running, storable
 
 
 class ToolOptions(TypedDict, total=False):
@@ -111,7 +111,8 @@ class ToolGate:
 
         def begin(session: tenure.Session) -> PendingCall:
             with declared.lock:  # two agents may have different tools of one name
-                declared.declare(conversation.run, descriptor)
+                with as_application():
+                    declared.declare(conversation.run, descriptor)
                 return session.begin_call(descriptor.name, kept, idempotency_key=key)
 
         return GatedCall(conversation.write(begin, conduct=True), key)
@@ -204,7 +205,7 @@ class _Declaration:
                 code="tool_name_taken",
             )
         if standing != descriptor:
-            declare(run, descriptor)
+            run.capabilities.declare(descriptor)
             self._descriptor = descriptor
 
 
