@@ -13,8 +13,8 @@ import uvicorn
 import tenure
 from tenure import gateway, learning
 from tenure.federation import Border
-from tenure.mcp import Door, create_server
-from tenure.mcp import http as mcp_http
+from tenure.mcp import Door, create_app, create_server
+from tenure.serving import MCP_PATH, sockets
 from tests.limits.table import MIB, limit
 from tests.support import wait_until
 from tests.web.support import serving
@@ -60,9 +60,9 @@ def server_page(place, count):
 
 @limit(4 * MIB, far=1200 * MIB)
 def mcp_request(place, size):
-    app = mcp_http.create_app(create_server(Door(place.run, "acme")))
+    app = create_app(create_server(Door(place.run, "acme")))
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none", timeout_graceful_shutdown=1))
-    listener = place.enter_context(mcp_http.listen("127.0.0.1", 0))
+    listener = place.enter_context(sockets.listen("127.0.0.1", 0))
     (thread := threading.Thread(target=server.run, args=([listener],))).start()
     place.callback(thread.join)
     place.callback(setattr, server, "should_exit", True)
@@ -70,7 +70,7 @@ def mcp_request(place, size):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "limits", "version": "1"}}
     body = _padded({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}, size)
     headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-    url = mcp_http.url_of(listener)
+    url = sockets.url_of(listener) + MCP_PATH
     return lambda: _answered(httpx.post(url, content=body, headers=headers, trust_env=False, timeout=60), 200)
 
 

@@ -11,7 +11,7 @@ import uvicorn
 
 import tenure
 from tenure import web
-from tenure.mcp import http
+from tenure.serving import sockets
 from tests.support import HUMAN, QUOTE, held, kill, line_from, start, wait_until
 
 
@@ -20,8 +20,8 @@ def serving(run, **options):
     """Gives `url`, `app`, `client(secret)`, `token(role, scopes, actor)`, and `admin`, a client."""
     app = web.create_app(run, **options)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=1))
-    with http.listen("127.0.0.1", 0) as listener, httpx.HTTPTransport(verify=False) as transport:
-        url = http.url_of(listener).removesuffix(http.PATH)
+    with sockets.listen("127.0.0.1", 0) as listener, httpx.HTTPTransport(verify=False) as transport:
+        url = sockets.url_of(listener)
 
         def client(secret=None):
             headers = {"Authorization": f"Bearer {secret}"} if secret else {}

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from pathlib import Path
 
 import httpx
 import httpx2
@@ -16,8 +17,8 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 import tenure
-from tenure.mcp.http import listen
 from tenure.recall.searcher import searcher_of
+from tenure.serving.sockets import listen
 from tenure.web import verification
 from tenure.web.handles import Handles
 from tenure.web.idempotency import Claim
@@ -263,6 +264,7 @@ def test_the_token_sets_the_actor_and_the_scope_of_mcp(server, system, mode):
 def test_the_command_prints_a_link_that_works_and_records_its_end(cli, system, store):
     assert "no store" in cli("serve", "--port", "0", "--store", "missing.db", status=3).lower()
     command = [sys.executable, "-m", "tenure", "serve", "--port", "0", "--json", "--actor", "human:jo"]
+    Path("mcp.py").write_text("raise SystemExit('The MCP SDK was imported before anyone asked for /mcp')")
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
         try:
             url, _, secret = json.loads(child.stdout.readline())["sign_in"].partition("/#token=")

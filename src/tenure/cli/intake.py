@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from tenure.basics.names import actor_kind
-from tenure.cli.options import JSON_OBJECT, acting, actor_option, common, reading, scope_option
+from tenure.cli.options import JSON_OBJECT, acting, actor_option, common, generation_option, reading, scope_option
 from tenure.cli.output import count, emit, progress_bar, say, scope_label
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ _FORMATS = {"adk": "ADK's sessions", "mcp": "an MCP memory file", "mem0": "a Mem
 @click.option("--timezone", help="The zone of times that name none, such as Europe/Oslo.")
 @click.option("--encoding", help="A table's encoding, if it is not UTF-8, UTF-16 or Windows-1252.")
 @click.option("--text", is_flag=True, help="Keep a table's values as text, even those that look like numbers.")
-@click.option("--generation", type=click.IntRange(1, 2**31), default=3, help="The generation written. Default: 3.")
+@generation_option
 @actor_option
 @common
 def import_command(file: str, dry_run: bool, zone: str, actor: str, **given: Any) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tenure.cli.options import DURATION, JSON_OBJECT, acting, common, scope_option
+from tenure.cli.options import DURATION, JSON_OBJECT, acting, common, generation_option, scope_option
 from tenure.cli.output import count, emit, fields, progress_bar, say, table, value_text
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @click.option("--overlap", type=click.IntRange(0), help="Messages that two windows share. Default: 4 of 20.")
 @click.option("--sessions", type=click.IntRange(1), help="Conversations that an inferred trait needs. At first 3.")
 @click.option("--again", is_flag=True, help="Read every message anew, as with a better model.")
-@click.option("--generation", type=click.IntRange(1), default=3, show_default=True, help="The one that it writes.")
+@generation_option
 @common
 def learn(
     endpoint: str | None, model: str | None, options: dict[str, Any] | None, timeout: str, generation: int, **given: Any

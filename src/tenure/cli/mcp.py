@@ -15,7 +15,21 @@ from click.core import ParameterSource
 
 import tenure
 from tenure.basics.names import actor_kind, check_actor, scope_text
-from tenure.cli.options import SCOPE, Checked, F, common, login, named_store, reading, scope_option, store, wants_json
+from tenure.cli.listening import address_options, check_host, origins_option, warn_of_exposure
+from tenure.cli.options import (
+    SCOPE,
+    Checked,
+    F,
+    common,
+    embedder_option,
+    generation_option,
+    login,
+    named_store,
+    reading,
+    scope_option,
+    store,
+    wants_json,
+)
 from tenure.cli.output import say, to_json
 
 if TYPE_CHECKING:
@@ -38,9 +52,9 @@ def _door_options(command: F) -> F:
     """Those that `install` writes into the config."""
     for option in (
         common,
-        click.option("--embedder", metavar="local|FOLDER", help="Recall by meaning too, with this model."),
+        embedder_option,
         click.option("--budget", type=click.IntRange(8_000), default=20_000, help="Most bytes in an answer: 20000."),
-        click.option("--generation", type=click.IntRange(1, 2**31), default=3, help="The generation written: 3."),
+        generation_option,
         click.option("--no-ask", is_flag=True, help="Never ask in the client; held writes wait for `tenure review`."),
         click.option("--approver", type=_actor_of("human"), help="Who answers in the client. Default: your login."),
         click.option("--actor", type=_actor_of("agent"), default="agent:mcp", help="Who the model is: agent:mcp."),
@@ -65,14 +79,13 @@ def _given(*, among: Callable[[str], bool] = lambda name: True) -> list[click.Pa
 @click.group(invoke_without_command=True, subcommand_metavar="[install]")
 @_door_options
 @click.option("--http", is_flag=True, help="Serve streamable HTTP, not stdin and stdout.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 picks a free one.")
+@address_options(8765)
 @click.option(
     "--token-file",
     type=click.Path(dir_okay=False, path_type=Path),
     help=f"Holds the token; made if missing. Default: ${TOKEN_VARIABLE}, else a file in your config folder.",
 )
-@click.option("--allow-origin", "origins", metavar="URL", multiple=True, help="A web origin to serve too. Repeatable.")
+@origins_option
 def mcp(http: bool, host: str, port: int, token_file: Path | None, origins: tuple[str, ...], **settings: Any) -> None:
     """Serve one scope's memory to an MCP client."""
     if click.get_current_context().invoked_subcommand:
@@ -112,25 +125,25 @@ def _door(
 
 def _serve_http(host: str, port: int, token_file: Path | None, origins: tuple[str, ...], settings: Any) -> None:
     from tenure.mcp import create_server, guard, http
+    from tenure.serving import MCP_PATH, sites, sockets
 
-    if not host:
-        raise click.UsageError("--host is empty. Name an address; 0.0.0.0 is all of them.")
-    origins = tuple(map(guard.checked_origin, origins))
+    check_host(host)
+    origins = tuple(map(sites.checked_origin, origins))
     if token_file is None and TOKEN_VARIABLE in os.environ:
         token, kept_in = guard.checked_token(os.environ[TOKEN_VARIABLE]), f"${TOKEN_VARIABLE}"
     else:
         with reading() as system:
             token_file = token_file or http.default_token_file(system.id, settings["scope"])
         token, kept_in = guard.token_in(token_file), str(token_file)
-    with http.listen(host, port) as listener:
-        loopback = guard.is_loopback(listener.getsockname()[0])
+    with sockets.listen(host, port) as listener:
+        loopback = sites.is_loopback(listener.getsockname()[0])
         with _door(local=loopback, **settings) as door:
             app = guard.Guard(http.create_app(create_server(door)), token, loopback=loopback, origins=origins)
-            say(f"Serving {http.url_of(listener)} for the scope {scope_text(door.scope)}.", err=True)
+            say(f"Serving {sockets.url_of(listener)}{MCP_PATH} for the scope {scope_text(door.scope)}.", err=True)
             say(f"The bearer token is in {kept_in}", err=True)
             if not loopback:
-                say("Other machines can reach this, and it is not encrypted. Put TLS in front of it.", err=True)
-            http.serve(app, listener)
+                warn_of_exposure()
+            sockets.serve(app, listener)
 
 
 @mcp.command()

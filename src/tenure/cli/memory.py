@@ -22,6 +22,7 @@ from tenure.cli.options import (
     actor_option,
     any_scope_option,
     common,
+    generation_option,
     json_or_text,
     reading,
     reason_option,
@@ -53,9 +54,7 @@ _writing = _options(
     scope_option,
     click.option("--reads", type=SCOPE, multiple=True, help="A further scope whose records may be cited. Repeatable."),
     click.option("--session", "session_id", default="cli", show_default=True, help="The session to write in."),
-    click.option(
-        "--generation", type=click.IntRange(1, 2**31), default=3, show_default=True, help="The generation written."
-    ),
+    generation_option,
     actor_option,
     common,
 )

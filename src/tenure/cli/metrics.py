@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from tenure.cli.options import SCOPE, TIME, any_scope_option, common, reading
+from tenure.cli.options import SCOPE, TIME, any_scope_option, common, prices_option, reading, thresholds_option
 from tenure.cli.output import count, emit, fields, progress_bar, say, scope_label, table, text_of
 
 _STEP = 20_000
@@ -25,8 +25,8 @@ check_option = click.option("--check", is_flag=True, help="Exit with status 1 if
 @click.option(
     "--scope", "scopes", type=SCOPE, multiple=True, help="Only this scope, and so no runs. It may be repeated."
 )
-@click.option("--prices", metavar="FILE", envvar="TENURE_PRICES", help="A price table. Default: $TENURE_PRICES.")
-@click.option("--thresholds", metavar="FILE", envvar="TENURE_THRESHOLDS", help="Default: $TENURE_THRESHOLDS.")
+@prices_option
+@thresholds_option
 @check_option
 @common
 def metrics(

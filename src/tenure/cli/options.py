@@ -86,7 +86,7 @@ def _keep(context: click.Context, parameter: click.Parameter, value: Any) -> Non
 
 
 def common(command: F) -> F:
-    """`--store` and `--json`, which the helpers here read, so that commands needn't pass them on."""
+    """`--store` and `--json`, which the functions here read, so that commands needn't pass them on."""
     command = click.option("--json", is_flag=True, expose_value=False, callback=_keep, help="Print JSON.")(command)
     return click.option("--store", metavar="STORE", expose_value=False, callback=_keep, help=STORE_HELP)(command)
 
@@ -107,6 +107,16 @@ scope_option = click.option(
 any_scope_option = click.option("--scope", type=SCOPE, help="Only this scope; a/b for two parts.")
 reason_option = click.option("--reason", required=True, help="Why. It is kept in the ledger.")
 note_option = click.option("--reason", help="Why. It is kept in the ledger.")
+generation_option = click.option(
+    "--generation", type=click.IntRange(1, 2**31), default=3, show_default=True, help="The generation written."
+)
+embedder_option = click.option("--embedder", metavar="local|FOLDER", help="Recall by meaning too, with this model.")
+prices_option = click.option(
+    "--prices", metavar="FILE", envvar="TENURE_PRICES", help="A price table. Default: $TENURE_PRICES."
+)
+thresholds_option = click.option(
+    "--thresholds", metavar="FILE", envvar="TENURE_THRESHOLDS", help="Default: $TENURE_THRESHOLDS."
+)
 yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask first.")
 
 

@@ -9,7 +9,7 @@ import click
 import tenure
 from tenure.basics.identity import is_id
 from tenure.cli.memory import _timed
-from tenure.cli.options import TIME, store
+from tenure.cli.options import TIME, embedder_option, store
 from tenure.cli.output import emit, say, scope_label, table, value_text
 from tenure.memory.proposal import ZONES
 from tenure.memory.trust import RANK
@@ -25,7 +25,7 @@ from tenure.reading.memory import Hit
 @click.option("--since", type=TIME, help="Only what was heard, or became valid, from this time.")
 @click.option("--until", type=TIME, help="And up to this one. A bare date lasts through its day.")
 @click.option("--neighbours/--no-neighbours", default=True, help="Whether what was said around a match counts.")
-@click.option("--embedder", metavar="MODEL", help="Match by meaning too: local, or a model's folder.")
+@embedder_option
 @click.option("--context", "budget", type=click.IntRange(0), metavar="TOKENS", help="Print a block for a prompt.")
 @_timed
 def recall(query: tuple[str, ...], embedder: str | None, budget: int | None, **given: Any) -> None:

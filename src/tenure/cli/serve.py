@@ -8,17 +8,27 @@ import click
 
 import tenure
 from tenure.basics.limits import CEILINGS
+from tenure.cli.listening import address_options, check_host, origins_option, warn_of_exposure
 from tenure.cli.offering import offer_options, register_tools
-from tenure.cli.options import ACTOR, common, login, store, wants_json
+from tenure.cli.options import (
+    ACTOR,
+    common,
+    embedder_option,
+    generation_option,
+    login,
+    prices_option,
+    store,
+    thresholds_option,
+    wants_json,
+)
 from tenure.cli.output import say, to_json
 
 APP = "tenure-server"
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8750, show_default=True, help="0 picks a free one.")
-@click.option("--allow-origin", "origins", metavar="URL", multiple=True, help="A web origin to serve too. Repeatable.")
+@address_options(8750)
+@origins_option
 @click.option("--actor", type=ACTOR, default=login, help="Who the sign-in link is for. Default: human:<your login>.")
 @click.option("--no-link", is_flag=True, help="Print no sign-in link, as where logs are collected.")
 @click.option("--no-verify", is_flag=True, help="Don't verify the store in the background until an admin asks.")
@@ -29,10 +39,10 @@ APP = "tenure-server"
     default=1024 * 1024,
     help="Most bytes in a request: 1048576.",
 )
-@click.option("--generation", type=click.IntRange(1, 2**31), default=3, help="The generation written: 3.")
-@click.option("--embedder", metavar="local|FOLDER", help="Search by meaning too, with this model.")
-@click.option("--prices", metavar="FILE", envvar="TENURE_PRICES", help="A price table. Default: $TENURE_PRICES.")
-@click.option("--thresholds", metavar="FILE", envvar="TENURE_THRESHOLDS", help="Default: $TENURE_THRESHOLDS.")
+@generation_option
+@embedder_option
+@prices_option
+@thresholds_option
 @offer_options
 @common
 def serve(
@@ -53,18 +63,17 @@ def serve(
 ) -> None:
     """Serve the console, the HTTP API, MCP and peers."""
     from tenure import web  # first, as it names the extra that is missing
-    from tenure.mcp import guard, http
+    from tenure.serving import sites, sockets
 
-    if not host:
-        raise click.UsageError("--host is empty. Name an address; 0.0.0.0 is all of them.")
+    check_host(host)
     if not no_link and not actor.startswith("human:"):
         raise click.UsageError("The sign-in link is for a person. Give --actor human:NAME.")
-    origins = tuple(map(guard.checked_origin, origins))
+    origins = tuple(map(sites.checked_origin, origins))
     with (
-        http.listen(host, port) as listener,
+        sockets.listen(host, port) as listener,
         tenure.attach(store(), APP, generation=generation, embedder=embedder) as run,
     ):
-        system_id, loopback = run.system.id, guard.is_loopback(listener.getsockname()[0])
+        system_id, loopback = run.system.id, sites.is_loopback(listener.getsockname()[0])
         register_tools(run, tools)
         app = web.create_app(
             run,
@@ -77,9 +86,7 @@ def serve(
             thresholds=thresholds,
             offers=offers,
         )
-        url = (
-            http.url_of(listener).removesuffix(http.PATH).replace("//0.0.0.0:", "//127.0.0.1:").replace("[::]", "[::1]")
-        )
+        url = sockets.url_of(listener).replace("//0.0.0.0:", "//127.0.0.1:").replace("[::]", "[::1]")
         # In the fragment, which a browser sends to nobody.
         link = None if no_link else f"{url}/#token={web.sign_in_secret(app, actor)}"
         if wants_json():
@@ -88,5 +95,5 @@ def serve(
             say(f"Serving {system_id} at {url}, with the API under /v1 and MCP at /mcp.")
             say(f"Sign in as {actor}, within 12 hours: {link}" if link else "`tenure token create` makes a token.")
         if not loopback:
-            say("Other machines can reach this, and it is not encrypted. Put TLS in front of it.", err=True)
-        http.serve(app, listener)
+            warn_of_exposure()
+        sockets.serve(app, listener)

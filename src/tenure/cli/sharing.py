@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tenure.cli.options import SCOPE, acting, actor_option, check_output, common, scope_option, write_file
+from tenure.cli.options import (
+    SCOPE,
+    acting,
+    actor_option,
+    check_output,
+    common,
+    generation_option,
+    scope_option,
+    write_file,
+)
 from tenure.cli.output import count, emit, say, scope_label, value_text
 from tenure.cli.peers import peers_of
 
@@ -74,7 +83,7 @@ def _tell_what_shows(bundle: tenure.Signed) -> None:
 @click.command()
 @click.argument("file")
 @scope_option
-@click.option("--generation", type=click.IntRange(1, 2**31), default=3, help="The generation written: 3.")
+@generation_option
 @actor_option
 @common
 def receive(file: str, scope: tuple[str, ...], generation: int, actor: str) -> int:

@@ -8,6 +8,8 @@ except ImportError:
     raise missing_extra("mcp", "The MCP server") from None
 
 from tenure.mcp.door import Door
+from tenure.mcp.guard import Guard
+from tenure.mcp.http import create_app
 from tenure.mcp.server import create_server
 
-__all__ = ["Door", "create_server"]
+__all__ = ["Door", "Guard", "create_app", "create_server"]

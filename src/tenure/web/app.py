@@ -11,8 +11,8 @@ from fastapi import FastAPI
 
 import tenure
 from tenure.federation import Offer
-from tenure.mcp.guard import SiteGuard, checked_origin
 from tenure.observability.settings import Source
+from tenure.serving.sites import SiteGuard, checked_origin
 from tenure.web import console, mcp_endpoint, peers, problems
 from tenure.web.entrance import DEFAULT_MAX_BODY, DEFAULT_RATE, Entrance, ProtectiveHeaders
 from tenure.web.routes import history, memory, metrics, review, system, tokens, writes

@@ -1,0 +1,43 @@
+"""Listening on an address, and serving an ASGI app there."""
+
+from __future__ import annotations
+
+import os
+import socket
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from tenure.errors import Invalid
+
+_GRACE_SECONDS = 3
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:  # the second is a name that can't be encoded
+        number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else "no such address"
+        raise Invalid(f"Can't listen on {host}, port {port}: {cause}. Choose another --host or --port.") from None
+    # asyncio sets this only on sockets of its own making. Without it, each answer on a kept connection waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def serve(app: ASGIApp, listener: socket.socket) -> None:
+    """Uvicorn finishes the calls under way at a signal, and then raises it again, which is what ends the run."""
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,  # a client may have put its token in the URL
+        proxy_headers=False,
+        ws="none",
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    uvicorn.Server(config).run([listener])
