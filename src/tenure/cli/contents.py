@@ -20,7 +20,8 @@ _SECTIONS = {
     "Governance": {"policy": "policy", "review": "review", "schema": "schema", "erasure": "erase retention"},
     "Tools": {"calls": "calls capabilities", "gateway": "gateway", "mcp": "mcp"},
     "Watching and serving": {
-        "metrics": "metrics trace",
+        "metrics": "metrics",
+        "trace": "trace",
         "observability": "observability",
         "serve": "serve",
         "tokens": "token",

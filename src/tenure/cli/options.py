@@ -85,9 +85,12 @@ def _keep(context: click.Context, parameter: click.Parameter, value: Any) -> Non
         context.meta[f"tenure.{parameter.name}"] = value
 
 
+json_option = click.option("--json", is_flag=True, expose_value=False, callback=_keep, help="Print JSON.")
+
+
 def common(command: F) -> F:
     """`--store` and `--json`, which the functions here read, so that commands needn't pass them on."""
-    command = click.option("--json", is_flag=True, expose_value=False, callback=_keep, help="Print JSON.")(command)
+    command = json_option(command)
     return click.option("--store", metavar="STORE", expose_value=False, callback=_keep, help=STORE_HELP)(command)
 
 
@@ -117,6 +120,7 @@ prices_option = click.option(
 thresholds_option = click.option(
     "--thresholds", metavar="FILE", envvar="TENURE_THRESHOLDS", help="Default: $TENURE_THRESHOLDS."
 )
+check_option = click.option("--check", is_flag=True, help="Exit with status 1 if there are findings.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask first.")
 
 

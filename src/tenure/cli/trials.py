@@ -8,7 +8,7 @@ import os
 import click
 
 from tenure.cli import options
-from tenure.cli.options import common, wants_json
+from tenure.cli.options import common, json_option, wants_json
 from tenure.cli.output import emit, say, table
 from tenure.drill.plan import FAULTS, STRATEGIES
 
@@ -41,7 +41,7 @@ def demo() -> None:
 )
 @click.option("--workload", metavar="FILE.py:FUNCTION", help="Your own workload.")
 @click.option("--postgres", metavar="URL", help="Drill in scratch schemas of this database, and not in scratch files.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def drill(
     fault: str,
     seed: int,
@@ -50,12 +50,10 @@ def drill(
     strategies: tuple[str, ...],
     workload: str | None,
     postgres: str | None,
-    as_json: bool,
 ) -> None:
     """Inject a fault into a scratch system, and report what survived."""
     from tenure.drill.runner import run_drill
 
-    click.get_current_context().meta["tenure.json"] = as_json
     results = run_drill(
         fault,
         seed=seed,
