@@ -145,6 +145,8 @@ class Session(_Closing[tenure.Session]):
         self.memory = Memory(sync.memory)
         self.state = SessionState(sync.state)
 
+    span_id = property(lambda self: self.sync.span_id)
+
     message = _threaded(tenure.Session.message)
     record = _threaded(tenure.Session.record)
     usage = _threaded(tenure.Session.usage)
@@ -227,6 +229,10 @@ class Run(_Closing[tenure.Run]):
     reject = _threaded(tenure.Run.reject)
     settle = _threaded(tenure.Run.settle)
     erase = _threaded(tenure.Run.erase)
+    apply_receipt = _threaded(tenure.Run.apply_receipt)
+    rotate_key = _threaded(tenure.Run.rotate_key)
+    replace_key = _threaded(tenure.Run.replace_key)
+    retire = _threaded(tenure.Run.retire)
     shutdown = _threaded(tenure.Run.shutdown)
 
 
@@ -238,6 +244,8 @@ class System(_Closing[tenure.System]):
     def __init__(self, sync: tenure.System) -> None:
         super().__init__(sync)
         self.id = sync.id
+
+    now = property(lambda self: self.sync.now)
 
     boot = _opener(tenure.System.boot, Run)
     memory = _memory(tenure.System.memory)
@@ -253,8 +261,14 @@ class System(_Closing[tenure.System]):
     impact = _threaded(tenure.System.impact)
     held = _threaded(tenure.System.held)
     proposal = _threaded(tenure.System.proposal)
+    plan_erasure = _threaded(tenure.System.plan_erasure)
+    scrub = _threaded(tenure.System.scrub)
     checkpoint = _threaded(tenure.System.checkpoint)
+    sign = _threaded(tenure.System.sign)
     verify = _threaded(tenure.System.verify)
+    inclusion_proof = _threaded(tenure.System.inclusion_proof)
+    consistency_proof = _threaded(tenure.System.consistency_proof)
+    rebuild = _threaded(tenure.System.rebuild)
     export = _threaded(tenure.System.export)
     backup = _threaded(tenure.System.backup)
     close = _threaded(tenure.System.close)

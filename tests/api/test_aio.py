@@ -59,7 +59,7 @@ def test_the_loop_runs_while_a_write_waits(system, store):
     assert asyncio.run(main()).event_type == "tick"
 
 
-@pytest.mark.parametrize("name", ["Session", "Memory"])
+@pytest.mark.parametrize("name", ["System", "Run", "Session", "Memory"])
 def test_every_method_has_a_twin(name):
     methods = {
         each for each, member in vars(getattr(tenure, name)).items() if inspect.isfunction(member) and each[0] != "_"
