@@ -219,12 +219,14 @@ def test_attach_boots_on_first_use_and_again_after_a_takeover(system, store):
     assert system.runs(app="web") == []
     with handle:
         s = handle.session(scope="s")
-        first = handle.id
+        first, motto = handle.id, handle.session(scope="shared").observe("Onward", key="motto")
         taker = (
             "from tests.support import sql\nsql(store, 'DELETE FROM leases')\ntenure.open(store).boot('web').shutdown()"
         )
         finish(start(f"sys.path[:0] = {sys.path!r}\n{taker}", store, TENURE_HOST="elsewhere"))
-        assert handle.session(scope="s").record("tick").run_id == handle.id != first
+        again = handle.session(scope="s", reads=iter(["shared"]))  # which can be read only once
+        assert again.record("tick").run_id == handle.id != first
+        assert again.memory.get("motto", zone="observation") == motto
         refused("run_ended", s.record, "tick")
     assert states(system, "web") == ["recovered", "closed", "closed"]
 

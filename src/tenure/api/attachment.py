@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable, Iterable
+from typing import TypedDict, Unpack
 
 from tenure.api import opening
 from tenure.api.run import Run, checked_exit_reason
@@ -56,11 +56,11 @@ class Attachment(Run):
                     raise
             return self._run
 
-    def session(self, session_id: str | None = None, **options: Any) -> Session:
+    def _open_session(self, make: Callable[[], Session]) -> Session:
         try:
-            return super().session(session_id, **options)
+            return make()
         except RunEnded:  # the run was taken over, and this is how we learn of it
-            return super().session(session_id, **options)
+            return make()
 
     def shutdown(self, exit_reason: str = "normal") -> None:
         if not checked_exit_reason(exit_reason).startswith("signal:"):

@@ -15,7 +15,9 @@ from tenure.api.session import Session
 from tenure.api.staged import StagedSession
 from tenure.api.turns import refuse_an_agent
 from tenure.audit import keys
-from tenure.basics.names import Scope, check_name, check_reason, require_human, scope_text
+from tenure.basics.identity import new_id, new_span_id, new_trace_id
+from tenure.basics.names import Scope, check_actor, check_name, check_reason, require_human, scope_text, scope_texts
+from tenure.basics.tracing import host_span
 from tenure.calls.registry import Registry
 from tenure.calls.tools import tool_of
 from tenure.capabilities import Descriptor
@@ -35,6 +37,7 @@ from tenure.runs import boot
 from tenure.runs.exits import exit_reason_of
 from tenure.runs.life import Life
 from tenure.runs.listing import Inherited
+from tenure.runs.sessions import Opening, parse_traceparent
 
 if TYPE_CHECKING:
     from tenure.api.system import System
@@ -165,8 +168,25 @@ class Run:
                 raise Invalid(f"A nested session keeps its parent's role, {parent.role}. Leave `role` out.")
             role, actor = parent.role, actor or parent.actor
         kind = StagedSession if role is not None and check_role(role, actor) in RESTRAINTS else Session
-        names = (persona, on_behalf_of, traceparent, role)
-        return kind(self._life_for_tools, self._registry, session_id, scope, actor, reads, parent, *names)
+        life = self._life_for_tools
+        limits = life.journal.limits
+        under = (parent.trace_id, parent.span_id) if isinstance(parent, Session) else host_span()
+        trace_id, parent_span_id = (under if traceparent is None else parse_traceparent(traceparent)) or (None, None)
+        own, others = scope_text(scope, limits), scope_texts(reads, limits)
+        opening = Opening(
+            session_id=new_id("session") if session_id is None else check_name(session_id, "session id", limits),
+            actor=f"runtime:{life.run.app}" if actor is None else check_actor(actor, limits),
+            trace_id=trace_id or new_trace_id(),
+            span_id=new_span_id(),
+            parent_span_id=parent_span_id,
+            persona=None if persona is None else check_name(persona, "persona", limits),
+            on_behalf_of=None if on_behalf_of is None else check_name(on_behalf_of, "on_behalf_of", limits),
+            role=role,
+        )
+        return self._open_session(lambda: kind(self._life_for_tools, self._registry, opening, own, others, parent))
+
+    def _open_session(self, make: Callable[[], Session]) -> Session:
+        return make()
 
     def recover(self) -> list[str]:
         """Takes over this app's runs that have died since the boot. Returns their ids."""

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from functools import partial
 from types import TracebackType
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias
 
-import msgspec
-
+from tenure.api.flows import NO_FLOW, current_flows, flow_of, open_batch_of, within
 from tenure.api.usage import usage_payload
 from tenure.api.working_state import Change, SessionState
 from tenure.basics import times
-from tenure.basics.identity import new_id, new_span_id, new_trace_id
-from tenure.basics.names import Scope, check_actor, check_name, check_reason, parse_scope, scope_text, scope_texts
-from tenure.basics.tracing import host_span
+from tenure.basics.identity import new_span_id
+from tenure.basics.names import check_name, check_reason, parse_scope
 from tenure.calls import bus
 from tenure.calls.admission import Caller
 from tenure.calls.pending import PendingCall
 from tenure.calls.registry import Registry
-from tenure.errors import Invalid, RunEnded, TenureError
+from tenure.errors import Invalid, TenureError
 from tenure.gate.acts import Hearing, checked_act
 from tenure.gate.author import Author
 from tenure.gate.batch import Batch
@@ -40,88 +36,41 @@ from tenure.reading.memory import Memory
 from tenure.reading.records import Record
 from tenure.runs import sessions
 from tenure.runs.life import Life
+from tenure.runs.presence import Presence
 
-T = TypeVar("T")
 Records: TypeAlias = Record | str | Iterable[Record | str]
 Sources: TypeAlias = Record | Event | str | int | Iterable[Record | Event | str | int]
-
-
-class _Flow(msgspec.Struct, frozen=True):
-    batch: Batch | None = None
-    span: tuple[str, str] | None = None
-
-
-# A batch or a span belongs to the thread or task that opened it, not to all who share the session.
-_flows: ContextVar[Mapping[Session, _Flow] | None] = ContextVar("tenure_flows", default=None)
-_NO_FLOW = _Flow()
-
-
-class _Erased(Exception):
-    """The session's names were erased while it was open."""
 
 
 class Session:
     """Get one from `Run.session`. Each write returns only once it is durable."""
 
-    trace_id: str
-    _author: Author
-
     def __init__(
         self,
         life: Life,
         registry: Registry,
-        session_id: str | None,
-        scope: Scope,
-        actor: str | None,
-        reads: Iterable[Scope],
+        opening: sessions.Opening,
+        scope: str,
+        reads: tuple[str, ...],
         parent: Session | str | None,
-        persona: str | None,
-        on_behalf_of: str | None,
-        traceparent: str | None,
-        role: str | None = None,
     ) -> None:
-        limits = self._limits = life.journal.limits
-        trace_id, parent_span_id = (
-            (parent.trace_id, parent.span_id) if isinstance(parent, Session) else host_span() or (new_trace_id(), None)
-        )
-        if traceparent is not None:
-            trace_id, parent_span_id = sessions.parse_traceparent(traceparent)
         self._life = life
+        self._limits = life.journal.limits
         self._registry = registry
-        self._scope = scope_text(scope, limits)
-        self._reads = scope_texts(reads, limits)
-        self._opening = sessions.Opening(
-            session_id=new_id("session") if session_id is None else check_name(session_id, "session id", limits),
-            actor=f"runtime:{life.run.app}" if actor is None else check_actor(actor, limits),
-            trace_id=trace_id,
-            span_id=new_span_id(),
-            parent_span_id=parent_span_id,
-            persona=None if persona is None else check_name(persona, "persona", limits),
-            on_behalf_of=None if on_behalf_of is None else check_name(on_behalf_of, "on_behalf_of", limits),
-            role=role,
-        )
-        self._lock = threading.Lock()
-        self._closed = False
-        self.id, self.actor, self.trace_id = self._opening.session_id, self._opening.actor, trace_id
-        self.scope = parse_scope(self._scope)
-        self.memory = Memory(life.journal, tuple(dict.fromkeys((self._scope, *self._reads))), draft=self._draft)
-        self.state = SessionState(life.journal, self._scope, self._change)
-        self.role = role
-        self._nested = False
-        if role is not None:  # law: AG-04
-            self._nested = True  # an agent is never at the application's outer edge
-        self._unerased: tuple[Author | None, int] = (None, 0)  # an author, and a position at which it was whole
-        if isinstance(parent, Session):
-            if parent._life.journal.system_id != life.journal.system_id:
-                raise Invalid("The parent session is of another system. Leave it out.")
-            self._open(parent._author.session)
-        else:
-            self._open(None if parent is None else check_name(parent, "parent session's id"))
+        self._opening = opening
+        self._scope = scope
+        self._presence = Presence(life, opening, scope, reads, _reference_to(parent, life))
+        self._commit = self._presence.commit
+        self.id, self.actor, self.role = opening.session_id, opening.actor, opening.role
+        self.trace_id = opening.trace_id
+        self.scope = parse_scope(scope)
+        self.memory = Memory(life.journal, tuple(dict.fromkeys((scope, *reads))), draft=self._draft)
+        self.state = SessionState(life.journal, scope, self._change)
 
     @property
     def span_id(self) -> str:
         """The span that this thread or task is in."""
-        span = self._flow().span
+        span = flow_of(self).span
         return span[0] if span else self._opening.span_id
 
     def message(self, role: str, content: Any, *, relayed: bool = False, details: Any = None) -> Event:
@@ -134,7 +83,7 @@ class Session:
         payload = {"role": check_name(role, "role", self._limits), "content": content}
         if details is not None:
             payload["details"] = details
-        evidence = role == "user" and not relayed and not self._nested
+        evidence = role == "user" and not relayed and not self._presence.nested
         if details is None and type(content) is str and content.isascii() and len(content) < self._limits.body_bytes:
             return self._emit_plain(types.MESSAGE, payload, evidence)
         return self._emit(types.MESSAGE, payload, evidence=evidence)
@@ -255,7 +204,7 @@ class Session:
         """
         act = checked_act(action, context, parts, content, self._limits)
         after = None if after is None else check_count(after, "after")
-        bench, span = self._life.journal.bench, self._flow().span
+        bench, span = self._life.journal.bench, flow_of(self).span
         return self._act(
             lambda commit, by: Hearing(commit, by, act, self._limits, span).decide(bench(commit.state), after)
         )
@@ -267,7 +216,7 @@ class Session:
 
     def events(self, last: int | None = None, *, event_type: str | Sequence[str] | None = None) -> Events:
         """This session's committed events, from every run, oldest first."""
-        search = Search(self._life.journal.database, {"event_type": event_type}, session=self._author.session)
+        search = Search(self._life.journal.database, {"event_type": event_type}, session=self._presence.author.session)
         return search.events(0, None, last)
 
     @contextmanager
@@ -277,7 +226,7 @@ class Session:
         With `after`, it is a `Conflict` if the session has a message or an event of the application's past that
         position: somebody else has gone on with the conversation.
         """
-        outer = self._batch()
+        outer = open_batch_of(self)
         batch = outer or Batch(self._life.journal, self._commit)
         if after is not None:
             batch.add_change(partial(sessions.require_quiet, after=check_count(after, "after")), first=True)
@@ -285,7 +234,7 @@ class Session:
             yield self
             return
         try:
-            with self._within(batch=batch):
+            with within(self, batch=batch):
                 yield self
         except BaseException:
             with suppress(TenureError):  # the caller's own error is the one to see
@@ -297,7 +246,7 @@ class Session:
     def span(self, name: str) -> Iterator[Self]:
         """Events in the block belong to a new span, under the current one."""
         name = check_name(name, "span's name", self._limits)
-        with self._within(span=(new_span_id(), self.span_id)):
+        with within(self, span=(new_span_id(), self.span_id)):
             self._emit(types.SPAN_STARTED, {"name": name})
             try:
                 yield self
@@ -312,18 +261,7 @@ class Session:
         self._close(None)
 
     def _close(self, error: BaseException | None) -> None:
-        with self._lock:
-            closed, self._closed = self._closed, True
-        if closed or not self._life.is_ours():
-            return
-        author, payload = self._author, {"error": type(error).__name__} if isinstance(error, Exception) else {}
-
-        def end(commit: Commit) -> None:
-            if not self._was_erased(commit, author):
-                commit.write(author.envelope(types.SESSION_ENDED), payload)
-
-        with suppress(RunEnded):
-            self._life.commit(end)
+        self._presence.close(error)
 
     def __enter__(self) -> Self:
         return self
@@ -346,46 +284,12 @@ class Session:
     def _caller(self) -> Caller:
         return Caller(self._life, self._registry, self._commit, self.span_id)
 
-    def _open(self, parent: int | str | None) -> None:
-        life = self._life
-        self._author, nested = life.commit(
-            lambda commit: sessions.open_session(
-                commit, life.run, self._scope, self._opening, reads=self._reads, parent=parent
-            )
-        )
-        self._nested |= nested
-
-    def _was_erased(self, commit: Commit, author: Author) -> bool:
-        checked, through = self._unerased
-        through = through if checked is author else author.opening or 0
-        return commit.state.last_erasure > through and sessions.was_erased(commit, author)
-
-    def _commit(self, work: Callable[[Commit, Author], T]) -> T:
-        author = self._author
-
-        def checked(commit: Commit) -> tuple[T, int]:
-            if commit.state.last_erasure and self._was_erased(commit, author):
-                raise _Erased
-            return work(commit, author), commit.position
-
-        if self._closed and not self._life.ended.is_set():
-            raise Invalid(f"The session {self.id!r} is closed. Resume it with run.session().", code="closed")
-        try:
-            result, position = self._life.commit(checked)
-        except _Erased:  # what is written after an erasure is new content, and gets new references
-            with self._lock:
-                if self._author is author:
-                    self._open(None)
-            return self._commit(work)
-        self._unerased = (author, position)
-        return result
-
     def _emit(self, event_type: str, payload: Any, *, evidence: bool = False) -> Event:
         return self._emit_plain(event_type, values.tag(payload, self._limits, "payload"), evidence)
 
     def _emit_plain(self, event_type: str, plain: Any, evidence: bool) -> Event:
-        flows = _flows.get()
-        flow = flows.get(self, _NO_FLOW) if flows else _NO_FLOW
+        flows = current_flows.get()
+        flow = flows.get(self, NO_FLOW) if flows else NO_FLOW
         body = seal_body(plain, self._limits, flow.span)
         batch = flow.batch if flow.batch is not None and flow.batch.open else None
         if batch is None:
@@ -424,55 +328,47 @@ class Session:
         return event
 
     def _change(self, change: Change) -> None:
-        if (batch := self._batch()) is None:
+        if (batch := open_batch_of(self)) is None:
             self._commit(change)
         else:
             batch.add_change(change)
 
     def _write(self, zone: str, fields: dict[str, Any], because: Sources = ()) -> Record:
         fields = {name: given for name, given in fields.items() if given is not None or name == "value"}
-        fields["schema_version"], fields["zone"] = self._author.generations[-1], zone
+        fields["schema_version"], fields["zone"] = self._presence.author.generations[-1], zone
         if because is not None and because != ():
             fields["because"] = self._cited(because)
         return self._submit(from_entry(fields, self._limits), declared=False)
 
     def _submit(self, proposal: Proposal, *, declared: bool) -> Record:
         proposal.any_declared_generation = not declared
-        span, batch = (self._flow().span, self._batch()) if _flows.get() else (None, None)
+        span, batch = (flow_of(self).span, open_batch_of(self)) if current_flows.get() else (None, None)
         write = Write(proposal, self._limits, span=span)
         bench = self._life.journal.bench
 
         def gate(commit: Commit, author: Author) -> Outcome:
             return enact(commit, author, write, judge(commit, bench(commit.state), author, proposal))
 
-        outcome = self._commit(gate) if batch is None else batch.add_write(self._author, write)
+        outcome = self._commit(gate) if batch is None else batch.add_write(self._presence.author, write)
         if isinstance(outcome, TenureError):
             raise outcome
         return outcome
 
     def _cited(self, because: Any) -> Any:
-        batch = self._batch()
+        batch = open_batch_of(self)
         if batch is None:
             return because
         several = isinstance(because, Iterable) and not isinstance(because, str | bytes | Mapping)
-        return [batch.cite(self._author, each) for each in (because if several else [because])]
-
-    def _flow(self) -> _Flow:
-        return (_flows.get() or {}).get(self, _NO_FLOW)
-
-    def _batch(self) -> Batch | None:
-        batch = self._flow().batch
-        return batch if batch is not None and batch.open else None
+        return [batch.cite(self._presence.author, each) for each in (because if several else [because])]
 
     def _draft(self) -> View | None:
-        batch = self._batch()
+        batch = open_batch_of(self)
         return None if batch is None else batch.draft()
 
-    @contextmanager
-    def _within(self, **change: Any) -> Iterator[None]:
-        before = _flows.get()
-        _flows.set({**(before or {}), self: msgspec.structs.replace(self._flow(), **change)})
-        try:
-            yield
-        finally:
-            _flows.set(before)
+
+def _reference_to(parent: Session | str | None, life: Life) -> int | str | None:
+    if not isinstance(parent, Session):
+        return None if parent is None else check_name(parent, "parent session's id")
+    if parent._life.journal.system_id != life.journal.system_id:
+        raise Invalid("The parent session is of another system. Leave it out.")
+    return parent._presence.author.session

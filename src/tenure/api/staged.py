@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from types import TracebackType
+from contextlib import contextmanager
 from typing import Any, Self
 
+from tenure.api.flows import flow_of
 from tenure.api.session import Session
 from tenure.api.turns import refuse_an_agent
 from tenure.api.working_state import Change
-from tenure.errors import Blocked, Invalid, RunEnded, TenureError
+from tenure.errors import Blocked, Invalid, TenureError
 from tenure.gate.enact import Write
 from tenure.gate.roles import RESTRAINTS, SHADOW
 from tenure.gate.stage import Stage
@@ -33,28 +33,18 @@ class StagedSession(Session):
             raise Invalid(f"A session in the role {self.role} takes no `after`: its events commit at once.")
         yield self
 
-    def close(self) -> None:
-        self._end(None)
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        with suppress(*([TenureError] if error else [])):
-            self._end(error)
-
-    def _end(self, failure: BaseException | None) -> None:
+    def _close(self, error: BaseException | None) -> None:
         refuse_an_agent(but_not_its_tool=True)  # or it could commit its stage, and then fail
         try:
             if self._stage.open and self._life.is_ours():
-                self._stage.end(failure)
+                self._stage.end(error)
         finally:
-            with suppress(RunEnded):
-                self._close(failure)
+            super()._close(error)
 
     def _submit(self, proposal: Proposal, *, declared: bool) -> Record:
         proposal.any_declared_generation = not declared
-        write = Write(proposal, self._limits, span=self._flow().span)
-        outcome = self._open_stage().add_write(self._author, write)
+        write = Write(proposal, self._limits, span=flow_of(self).span)
+        outcome = self._open_stage().add_write(self._presence.author, write)
         if isinstance(outcome, TenureError):
             raise outcome
         return outcome
@@ -69,5 +59,5 @@ class StagedSession(Session):
 
     def _open_stage(self) -> Stage:
         if not self._stage.open:
-            raise Invalid(f"The session {self.id!r} is closed. Resume it with run.session().", code="closed")
+            raise self._presence.closed_error()
         return self._stage

@@ -33,7 +33,7 @@ class _EventStep(msgspec.Struct):
     pending: PendingEvent | None = None
 
 
-class _WriteStep(msgspec.Struct):
+class WriteStep(msgspec.Struct):
     write: Write
     ruling: Ruling
     record: Record | None  # None if it was refused or held
@@ -57,7 +57,7 @@ class Batch:
     def __init__(self, journal: Journal, committer: Committer) -> None:
         self._journal = journal
         self._commit = committer
-        self._steps: list[_EventStep | _WriteStep | _ChangeStep] = []
+        self._steps: list[_EventStep | WriteStep | _ChangeStep] = []
         self._draft: Draft | None = None
         self._lock = threading.RLock()  # tasks of one batch may run on several threads
         self.open = True
@@ -104,7 +104,7 @@ class Batch:
             record = outcome if isinstance(outcome, Record) else None
             if record is not None and record.position > FIRST_DRAFT_POSITION:
                 force_setattr(record, "position", 0)
-            self._steps.append(_WriteStep(write, ruling, record))
+            self._steps.append(WriteStep(write, ruling, record))
             return outcome
 
     def finish(self) -> None:
@@ -126,7 +126,7 @@ class Batch:
             if isinstance(step, _EventStep):
                 force_setattr(step.event, "position", result)
                 force_setattr(step.event, "ts", ts)
-            elif isinstance(step, _WriteStep) and step.record is not None:
+            elif isinstance(step, WriteStep) and step.record is not None:
                 for field in Record.__struct_fields__:
                     force_setattr(step.record, field, getattr(result, field))
 
@@ -137,7 +137,7 @@ class Batch:
         for step in self._steps:
             if isinstance(step, _EventStep) and step.pending:
                 step.pending.position = None
-        refused = [step for step in self._steps if isinstance(step, _WriteStep) and step.record is None]
+        refused = [step for step in self._steps if isinstance(step, WriteStep) and step.record is None]
         if refused:
             self._commit(lambda commit, author: [enact(commit, author, each.write, each.ruling) for each in refused])
 
@@ -161,7 +161,7 @@ class Batch:
                 results.append(enact(commit, author, step.write, ruling))
         return commit.now, results
 
-    def _judge_again(self, commit: Commit, author: Author, step: _WriteStep, promised: Record) -> Ruling:
+    def _judge_again(self, commit: Commit, author: Author, step: WriteStep, promised: Record) -> Ruling:
         ruling = judge(commit, self._journal.bench(commit.state), author, step.write.proposal)
         same = ruling.case.same
         record_id = same.id if same else step.write.proposal.retracts or step.write.record_id
@@ -171,7 +171,7 @@ class Batch:
 
     def _settle(self, clash: _Clash) -> TenureError:
         if clash.ruling.verdict.verdict != ALLOW:
-            self._steps.append(_WriteStep(clash.write, clash.ruling, None))
+            self._steps.append(WriteStep(clash.write, clash.ruling, None))
             self.drop()
             return error_of(clash.write, clash.ruling)
         self.drop()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tenure.errors import TenureError
 from tenure.gate.author import Author
-from tenure.gate.batch import Batch, _WriteStep
+from tenure.gate.batch import Batch, WriteStep
 from tenure.gate.enact import Outcome, Write, enact
 from tenure.gate.roles import EXPERIMENTAL, SHADOW, restrained
 from tenure.gate.ruling import Ruling
@@ -19,7 +19,7 @@ class Stage(Batch):
         with self._lock:
             outcome = super().add_write(author, write)
             step = self._steps.pop()
-            assert isinstance(step, _WriteStep)
+            assert isinstance(step, WriteStep)
             if author.role == SHADOW or step.ruling.verdict.verdict == DENY:
                 self._commit(lambda commit, by: enact(commit, by, write, step.ruling))
             else:
@@ -46,7 +46,7 @@ class Stage(Batch):
     def _give_up(self, failure: BaseException) -> None:
         self.drop()
         # By id, as the write that clashed is among the steps a second time, with its new ruling.
-        staged = {step.write.proposal_id: step for step in self._steps if isinstance(step, _WriteStep)}
+        staged = {step.write.proposal_id: step for step in self._steps if isinstance(step, WriteStep)}
 
         def refuse_all(commit: Commit, author: Author) -> None:
             # Each is filed as refused, so that it can be looked up, and erasure and retention find its trace.
