@@ -17,7 +17,7 @@ class Side:
 
     def __init__(self, name, store, clock):
         self.name, self.clock, self.requests = name, clock, []
-        tenure.init(store, clock=clock).close()
+        tenure.open(store, create=True, clock=clock).close()
         self._open(store)
         self.on_the_way = lambda handle, *request: handle(*request)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
@@ -62,7 +62,8 @@ class Side:
 
     def _open(self, store):
         self.store, self.system = store, tenure.open(store, clock=self.clock)
-        self.id, self.run = self.system.id, self.system.boot(self.name)
+        self.id = self.system.id
+        self.run = self.system.boot(self.name, generation=self.system.schema.current().number)
         self.peers, self.border, self.s = Peers(self.run), Border(self.run), self.run.session("main", scope="acme")
 
     def _handler(side):
