@@ -44,6 +44,31 @@ def test_a_day_with_memory(cli, made):
     assert {(run["state"], run["exit_reason"]) for run in cli("runs", "--json")} == {("closed", "normal")}
 
 
+@only_sqlite
+def test_a_script_is_told_why_a_write_was_held_or_refused(cli, made):
+    def answer(value, *more):
+        cli("remember", "k", value, "--source", "s", "--json", *more, status=1)
+        return json.loads(cli.out)
+
+    held = answer(1, "--actor", "agent:a")
+    assert (held["status"], held["code"], held["rule_hits"]) == ("held", "needs_review", ["agent-facts"])
+    record = cli("review", "approve", held["proposal_id"], "--json")
+    assert "That stands" in cli("review", "approve", held["proposal_id"], status=1)
+    clash = answer(2)
+    assert (clash["status"], clash["code"], clash["current"]) == ("refused", "UC-09", record)
+    assert clash["error"] in cli.err
+
+
+@only_sqlite
+def test_reads_reach_further_scopes_and_say_where_else_to_look(cli, made):
+    seat = cli("observe", "window", "--key", "seat", "--scope", "shared", "--json")
+    assert cli("get", "seat", "--zone", "observation", "--reads", "shared", "--json") == seat
+    assert [hit["record"] for hit in cli("recall", "window", "--reads", "shared", "--json")] == [seat]
+    assert "--zone observation" in cli("history", "seat", "--scope", "shared")
+    assert "world_state:KEY" in cli("why", "seat", "--scope", "shared", status=1)
+    assert cli("why", seat["id"], "--json")["complete"] is True
+
+
 def test_reading_starts_no_run_and_prints_json(cli, made):
     record = cli("remember", "k", '{"a": [1.5]}', "--source", "s", "--scope", "a/b%2Fc", "--json")
     assert (record["scope"], record["value"]) == ("a/b%2Fc", {"a": [1.5]})

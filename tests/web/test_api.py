@@ -204,7 +204,7 @@ def test_the_server_lets_go_of_what_another_handle_erases(server, system, store)
     services = server.app.state.services
     for scope in ("gone", "thinned", "kept"):
         written = server.admin.post("/v1/observations", params={"scope": scope}, json={"value": "Leeds"}).json()
-        assert server.admin.get("/v1/memory/search", params={"scope": scope, "query": "leeds"}).json()["items"]
+        assert server.admin.get("/v1/memory/recall", params={"scope": scope, "query": "leeds"}).json()["items"]
         if scope == "thinned":
             record_id = written["record"]["id"]
     with tenure.open(store) as other, other.boot("privacy") as run:

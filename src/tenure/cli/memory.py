@@ -10,7 +10,7 @@ import click
 
 import tenure
 from tenure.basics.identity import is_id
-from tenure.basics.names import actor_kind
+from tenure.basics.names import actor_kind, brief
 from tenure.cli.options import (
     DURATION,
     JSON_OBJECT,
@@ -27,8 +27,9 @@ from tenure.cli.options import (
     reading,
     reason_option,
     scope_option,
+    wants_json,
 )
-from tenure.cli.output import emit, fields, say, scope_label, table, value_text
+from tenure.cli.output import emit, fields, say, scope_label, table, to_json, value_text
 from tenure.memory.proposal import ZONES, checked_confidence
 
 
@@ -60,6 +61,7 @@ _writing = _options(
 )
 _timed = _options(
     scope_option,
+    click.option("--reads", type=SCOPE, multiple=True, help="A further scope to read. Repeatable."),
     click.option("--as-of", type=TIME, help="What was valid at this time. Default: now."),
     click.option("--known-at", type=Checked("moment", _known_at), help="As known at this time, position or record."),
     common,
@@ -76,8 +78,26 @@ _CONFIDENCE = Checked("level", lambda text: checked_confidence(json_or_text(text
 
 @contextmanager
 def _session(session_id: str, generation: int, **names: Any) -> Iterator[tenure.Session]:
-    with acting(generation) as run, run.session(session_id, **names) as session:
-        yield session
+    try:
+        with acting(generation) as run, run.session(session_id, **names) as session:
+            yield session
+    except (tenure.NeedsReview, tenure.Blocked, tenure.Conflict) as error:
+        if wants_json():
+            click.echo(to_json(_not_written(error), indent=2))
+        raise
+
+
+def _not_written(error: tenure.TenureError) -> dict[str, Any]:
+    """The gate's answer for a script, under the names that HTTP and MCP give it."""
+    current = getattr(error, "current", None)
+    return {
+        "status": "held" if isinstance(error, tenure.NeedsReview) else "refused",
+        "code": error.code,
+        "error": str(error),
+        "rule_hits": getattr(error, "rule_hits", ()),
+        "proposal_id": getattr(error, "proposal_id", None),
+        "current": current if isinstance(current, tenure.Record) else None,
+    }
 
 
 def _written(verb: str, record: tenure.Record) -> None:
@@ -164,10 +184,12 @@ def retract(context: click.Context, /, record: str, reason: str, **where: Any) -
 
 
 @contextmanager
-def _memory(scope: tuple[str, ...], as_of: str | None, known_at: int | str | None) -> Iterator[tenure.Memory]:
+def _memory(
+    scope: tuple[str, ...], reads: Any, as_of: str | None, known_at: int | str | None
+) -> Iterator[tenure.Memory]:
     with reading() as system:
         known = system.record(str(known_at)) if is_id("record", known_at) else known_at
-        yield system.memory(scope, as_of=as_of, known_at=known)
+        yield system.memory(scope, as_of=as_of, known_at=known, reads=reads)
 
 
 @click.command()
@@ -221,7 +243,10 @@ def _list(records: list[tenure.Record], empty: str) -> None:
 def history(key: str, zone: str, **when: Any) -> None:
     """Show every record that a key has had."""
     with _memory(**when) as memory:
-        _list(memory.history(key, zone=zone), f"The key has no {zone} record in {scope_label(memory.scope)}.")
+        records = memory.history(key, zone=zone)
+        other = None if records else next((each for each in ZONES if memory.history(key, zone=each)), None)
+        hint = f"It has some in --zone {other}." if other else "See `tenure list`."
+        _list(records, f"The key has no {zone} record in {scope_label(memory.scope)}. {hint}")
 
 
 @click.command("list")
@@ -240,6 +265,8 @@ def _explaining(name: str, summary: str) -> click.Command:
     @any_scope_option
     @common
     def command(record: str, scope: tuple[str, ...] | None) -> None:
+        if ":" not in record and not record.startswith("rec_"):
+            raise tenure.NotFound(f"There is no record {brief(record)}. For a key, give a ref, as in world_state:KEY.")
         with reading() as system:
             within = system if scope is None and is_id("record", record) else system.memory(scope or "default")
             found: tenure.Explanation = getattr(within, name)(record)
@@ -250,7 +277,7 @@ def _explaining(name: str, summary: str) -> click.Command:
             if name == "impact" and not found.records:
                 say("Nothing rests on it.")
 
-        emit({"record": found.record, "steps": found.steps}, show)
+        emit({"kind": found.kind, "record": found.record, "steps": found.steps, "complete": found.complete}, show)
 
     return command
 

@@ -33,11 +33,11 @@ def recall(query: tuple[str, ...], embedder: str | None, budget: int | None, **g
 
     QUERY is any text. Put -- before one that starts with a dash.
     """
-    scope, as_of, known_at = (given.pop(name) for name in ("scope", "as_of", "known_at"))
+    scope, reads, as_of, known_at = (given.pop(name) for name in ("scope", "reads", "as_of", "known_at"))
     given |= {"zone": given["zone"] or None, "trust": given["trust"] or None}
     with tenure.open(store(), readonly=True, embedder=embedder) as system:
         known = system.record(known_at) if is_id("record", known_at) else known_at
-        memory = system.memory(scope, as_of=as_of, known_at=known)
+        memory = system.memory(scope, as_of=as_of, known_at=known, reads=reads)
         if budget is None:
             hits = memory.recall(" ".join(query), **given)
             emit(hits, lambda: _show(hits, f"Nothing matches in {scope_label(scope)}. See `tenure scopes`."))
