@@ -321,11 +321,11 @@ def test_a_tool_starts_only_once_its_checkpoint_is_durable(run, invoke):
 @only_sqlite
 def test_gating_never_fails_open(run, build, pay, paid, invoke):
     search = {"type": "web_search"}
-    with pytest.raises(tenure.Invalid, match="ungated"):
+    with pytest.raises(tenure.Invalid, match="ungoverned"):
         invoke(build(script(), search), "Go")
-    with pytest.raises(tenure.Invalid, match="ungated"):
+    with pytest.raises(tenure.Invalid, match="ungoverned"):
         TenureMiddleware(run, scope="acme").model(script().bind(tools=[search]))
-    assert texts(invoke(build(script(), search, ungated=["web_search"]), "Go"))[-1] == "done"
+    assert texts(invoke(build(script(), search, ungoverned=["web_search"]), "Go"))[-1] == "done"
     with pytest.raises(tenure.Invalid, match="Correct the name"):
         invoke(build(script(PAY), tools={"pays": {"destructive": True}}), "Go")
     misplaced = [TenureMiddleware(run, scope="acme"), ToolRetryMiddleware()]
@@ -364,14 +364,14 @@ def test_under_the_saver_a_tool_that_would_miss_the_gate_does_not_run(run, build
 
     for act in (
         lambda: go(ToolNode([pay])),
-        lambda: go(by_hand, ungated=["other"]),
+        lambda: go(by_hand, ungoverned=["other"]),
         lambda: invoke(build(script(("delegate", {})), delegate), "Go"),
     ):
         with pytest.raises(tenure.Invalid, match="'pay' was about to run without passing the gate"):
             act()
     assert paid == []
-    go(ToolNode([pay]), ungated="pay")
-    go(by_hand, ungated=True)
+    go(ToolNode([pay]), ungoverned="pay")
+    go(by_hand, ungoverned=True)
     invoke(build(script(("settle", {})), settle), "Go")
     pay.invoke({"amount": 9})
     assert paid == [5, 5, 7, 9]

@@ -25,11 +25,11 @@ _admitted_task: ContextVar[str | None] = ContextVar("tenure_langgraph_task", def
 
 
 class Guarded:
-    """A checkpointer in whose graphs only gated tools run, and those that `ungated` names. `True` names all."""
+    """A checkpointer in whose graphs only gated tools run, and those that `ungoverned` names. `True` names all."""
 
-    def _guard_tools(self, ungated: Iterable[str] | bool) -> None:
-        self._ungated = set() if isinstance(ungated, bool) else names_in(ungated)
-        self._guarding = ungated is not True
+    def _guard_tools(self, ungoverned: Iterable[str] | bool) -> None:
+        self._ungoverned = set() if isinstance(ungoverned, bool) else names_in(ungoverned)
+        self._guarding = ungoverned is not True
         if self._guarding:
             _listen()
 
@@ -57,12 +57,12 @@ class _Guard(BaseCallbackHandler):
     ) -> None:
         config, name = ensure_config(), serialized.get("name")
         saver = checkpointer_of(config)
-        if not isinstance(saver, Guarded) or not saver._guarding or name in saver._ungated:
+        if not isinstance(saver, Guarded) or not saver._guarding or name in saver._ungoverned:
             return
         if _admitted_task.get() != _task_of(config) and MEMORY_TOOL not in (metadata or ()):
             raise tenure.Invalid(
                 f"The tool {brief(name)} was about to run without passing the gate. Give the agent a TenureMiddleware, "
-                f"or use its tool_node; or accept that with TenureSaver(..., ungated=[{brief(name)}])."
+                f"or use its tool_node; or accept that with TenureSaver(..., ungoverned=[{brief(name)}])."
             )
 
 

@@ -6,7 +6,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -34,7 +33,7 @@ class TenureMiddleware(AgentMiddleware[Any, Any, Any]):
     """Give it to `create_agent` as the last middleware. In a graph of your own, use `tool_node` and `model`.
 
     `scope` is as for `TenureSaver`. `tools` has what you declare of each tool, by its name. A tool that the model's
-    provider runs can't be gated, and is an error unless `ungated` has its name.
+    provider runs can't be gated, and is an error unless `ungoverned` has its name.
     """
 
     def __init__(
@@ -45,11 +44,11 @@ class TenureMiddleware(AgentMiddleware[Any, Any, Any]):
         actor: str = DEFAULT_ACTOR,
         reads: Iterable[Scope] = (),
         tools: Mapping[str, ToolOptions] | None = None,
-        ungated: Iterable[str] = (),
+        ungoverned: Iterable[str] = (),
     ) -> None:
         self._places = Places(run, scope, actor, reads)
         self._gate = ToolGate("langgraph", tools)
-        self._ungated = _guard.names_in(ungated)
+        self._ungoverned = _guard.names_in(ungoverned)
         self._described: dict[str, tuple[BaseTool, Descriptor]] = {}
 
     def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
@@ -61,13 +60,13 @@ class TenureMiddleware(AgentMiddleware[Any, Any, Any]):
             awrap_tool_call=partial(self._acall_tool, key),
             **options,
         )
-        self._refuse_misspelt(node.tools_by_name)
+        self._gate.refuse_misspelt(node.tools_by_name)
         return node
 
     def model(self, model: Runnable[Any, Any]) -> Runnable[Any, Any]:
         """The chat model, taking a list of messages. It sees only paired tool calls, and its usage is recorded."""
         bound = getattr(model, "kwargs", {}).get("tools") or ()
-        self._refuse_ungated(each for each in bound if isinstance(each, dict) and not _is_function(each))
+        self._refuse_ungoverned(each for each in bound if isinstance(each, dict) and not _is_function(each))
 
         def invoke(messages: Any, config: RunnableConfig) -> Any:
             return self._metered(model, config, lambda: model.invoke(_paired(messages), config))
@@ -160,27 +159,17 @@ class TenureMiddleware(AgentMiddleware[Any, Any, Any]):
         return known[1]
 
     def _checked(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        self._refuse_ungated(each for each in request.tools if isinstance(each, dict))
-        self._refuse_misspelt([each.name for each in request.tools if isinstance(each, BaseTool)])
+        self._refuse_ungoverned(each for each in request.tools if isinstance(each, dict))
+        self._gate.refuse_misspelt([each.name for each in request.tools if isinstance(each, BaseTool)])
         return request.override(messages=paired(request.messages))
 
-    def _refuse_ungated(self, providers_tools: Iterable[dict[str, Any]]) -> None:
+    def _refuse_ungoverned(self, providers_tools: Iterable[dict[str, Any]]) -> None:
         for tool in providers_tools:
             name = tool.get("name") or tool.get("type") or next(iter(tool), "")
-            if name not in self._ungated:
+            if name not in self._ungoverned:
                 raise tenure.Invalid(
                     f"The tool {brief(name)} runs at the model's provider, where its calls can't be gated. "
-                    f"Leave it out, or accept that with ungated=[{brief(name)}]."
-                )
-
-    def _refuse_misspelt(self, names: Iterable[str]) -> None:
-        """Options under a wrong name would leave the tool without them. Another agent's tools may be named, though."""
-        undeclared = sorted(set(names) - self._gate.options.keys())
-        for declared in self._gate.options.keys() - set(names):
-            if near := get_close_matches(declared, undeclared, n=1, cutoff=0.85):
-                raise tenure.Invalid(
-                    f"There are options for {brief(declared)}, and none for the tool {brief(near[0])}. "
-                    "Correct the name, or declare both."
+                    f"Leave it out, or accept that with ungoverned=[{brief(name)}]."
                 )
 
     def _metered(self, model: Any, config: RunnableConfig, ask: Callable[[], Any]) -> Any:

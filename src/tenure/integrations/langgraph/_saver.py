@@ -41,7 +41,7 @@ _CREDENTIAL = re.compile("api_?key|token|secret|password", re.IGNORECASE)
 class TenureSaver(BaseCheckpointSaver[int], Guarded):
     """`scope` is whose data the threads are: a scope, or a function of the config that returns one.
 
-    In its graphs, a tool that doesn't pass `TenureMiddleware` is an error, unless `ungated` has its name or is `True`.
+    In its graphs, a tool that misses `TenureMiddleware` is an error, unless `ungoverned` has its name or is `True`.
     Deleting and pruning hide checkpoints. Only erasure removes them from the ledger.
     """
 
@@ -50,7 +50,7 @@ class TenureSaver(BaseCheckpointSaver[int], Guarded):
         run: tenure.Run,
         *,
         scope: ScopeChoice,
-        ungated: Iterable[str] | bool = (),
+        ungoverned: Iterable[str] | bool = (),
         serde: SerializerProtocol | None = None,
     ) -> None:
         if isinstance(serde, EncryptedSerializer):
@@ -59,7 +59,7 @@ class TenureSaver(BaseCheckpointSaver[int], Guarded):
             )
         super().__init__(serde=serde)
         self._places = Places(run, scope, _ACTOR)
-        self._guard_tools(ungated)
+        self._guard_tools(ungoverned)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread = self._thread(config, reading=True)
