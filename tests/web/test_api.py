@@ -23,6 +23,7 @@ from tenure.web import verification
 from tenure.web.handles import Handles
 from tenure.web.idempotency import Claim
 from tenure.web.rates import Rates
+from tenure.web.services import Services
 from tests.support import HUMAN, QUOTE, held, only_sqlite, sql, wait_until
 from tests.web.support import serving
 
@@ -212,6 +213,15 @@ def test_the_server_lets_go_of_what_another_handle_erases(server, system, store)
         run.erase("thinned", record=record_id, actor=HUMAN, reason="Asked")
     wait_until(lambda: list(searcher_of(system._journal)._shelves) == ["kept"] and not services.handles._slots)
     assert ("gone",) not in system.scopes()
+
+
+@only_sqlite
+def test_work_in_the_background_outlives_an_unforeseen_error(run, caplog):
+    services = Services(run, None, None, ())
+    services._every(1, lambda: 1 / 0)
+    wait_until(lambda: "ZeroDivisionError" in caplog.text)
+    assert services._threads[0].is_alive()
+    services.stop()
 
 
 @only_sqlite

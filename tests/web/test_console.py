@@ -45,9 +45,11 @@ def page(browser):
     assert faults == []
 
 
-def sign_in(page, server):
-    page.goto(f"{server.url}/#token={server.secret}")
-    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+def open_signed_in(page, server, address):
+    """Without the link, which would draw the overview first."""
+    answer = page.request.post(f"{server.url}/console/sign-in", headers={"Authorization": f"Bearer {server.secret}"})
+    page.add_init_script(f"localStorage.setItem('tenure.csrf', '{answer.json()['csrf_token']}')")
+    page.goto(f"{server.url}/#/{address}")
 
 
 def follow(page, *names):
@@ -56,7 +58,8 @@ def follow(page, *names):
 
 
 def test_from_the_link_to_the_overview_a_death_and_a_transcript(page, world):
-    sign_in(page, world)
+    page.goto(f"{world.url}/#token={world.secret}")
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
     assert world.secret not in page.url + str(page.evaluate("[document.cookie, {...localStorage}]"))
     expect(page.get_by_text("The ledger verifies")).to_be_visible()
     expect(page.locator(".card", has_text="Tool calls").first).to_contain_text(
@@ -76,8 +79,7 @@ def test_from_the_link_to_the_overview_a_death_and_a_transcript(page, world):
 
 
 def test_a_change_of_date_and_a_why(page, world):
-    sign_in(page, world)
-    follow(page, "Memory")
+    open_signed_in(page, world, "memory")
     price = page.locator("tr", has_text="unit_price").locator("[data-label=Value]")
     expect(price).to_have_text("38")
     for label, day, value in [
@@ -150,8 +152,7 @@ def test_a_review_by_a_token_for_one_scope(page, world):
 def test_a_long_transcript_opens_at_a_cited_message_and_pages_both_ways(page, world):
     with world.run.session("long", scope="globex") as s, s.batch():
         said = [s.message("user", f"Line {number}.") for number in range(130)]
-    sign_in(page, world)
-    page.goto(f"{world.url}/#/session?scope=globex&id=long&at={said[20].position}")
+    open_signed_in(page, world, f"session?scope=globex&id=long&at={said[20].position}")
     expect(page.locator("[data-focus]")).to_contain_text("Line 20.")
     page.get_by_role("button", name="Show more").click()
     expect(page.locator(".message")).to_have_count(122)
@@ -171,8 +172,7 @@ def test_a_reviewer_sees_what_a_persona_change_alters_who_spoke_and_exact_number
         s.message("assistant", [{"type": "text", "text": "One moment."}, {"function_call": {"name": "pay"}}])
         said = s.message("user", "Use my new account", relayed=True)
         held(s.remember, "account", {"number": 2**64 + 1, "fee": 2.0}, provenance=QUOTE, because=said)
-    sign_in(page, world)
-    page.goto(f"{world.url}/#/review?scope=desk")
+    open_signed_in(page, world, "review?scope=desk")
     change, account = page.locator(".proposal").first, page.locator(".proposal").last
 
     expect(change).to_contain_text("Persona change")
@@ -202,9 +202,19 @@ def test_a_reviewer_sees_what_a_persona_change_alters_who_spoke_and_exact_number
     expect(page.locator(".step.act .status")).to_have_text(["allow", "approved"])
 
 
+def test_a_transcript_says_what_became_of_a_write_that_was_decided_beyond_its_page(page, world):
+    with world.run.session("late", scope="globex", actor="agent:buyer") as s:
+        proposal_id = held(s.remember, "terms", "Net 30", provenance=QUOTE)
+        with s.batch():
+            for number in range(100):
+                s.state.put("step", number)
+    world.run.reject(proposal_id, actor=HUMAN, reason="No source")
+    open_signed_in(page, world, "session?scope=globex&id=late")
+    expect(page.locator(".step .status")).to_have_text("Reviewrejected")
+
+
 def test_a_slow_search_says_why_and_only_the_last_words_are_sent_after_it(page, world):
-    sign_in(page, world)
-    page.goto(f"{world.url}/#/memory?scope=acme")
+    open_signed_in(page, world, "memory?scope=acme")
     waiting = []
     page.route("**/memory/recall*", lambda route: route.continue_() if waiting else waiting.append(route))
     asked = []
@@ -276,7 +286,8 @@ def test_markup_in_every_stored_field_shows_as_text_and_fits_a_phone(page, syste
     addresses = fill_with_markup(system)
     page.set_viewport_size({"width": 360, "height": 700})
     with serving(system.boot("web")) as server:
-        sign_in(page, server)
+        open_signed_in(page, server, "runs")
+        expect(page.get_by_role("heading", name="Runs")).to_be_visible()
         for address, names in addresses.items():
             page.evaluate("hash => { document.body.replaceChildren(); location.hash = hash }", f"#/{address}")
             main = page.locator("main:not([aria-busy])")

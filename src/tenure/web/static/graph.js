@@ -146,7 +146,8 @@ function eventBox({ event_type: type, payload, erased, evidence }) {
   const message = type === "session.message" && !erased;
   const said = erased ? muted("Erased") : brief(payload?.content ?? payload, 120);
   const kind = message ? `${text(payload.role)} message` : type === "call.finished" ? "Tool result" : type;
-  return [h("span.kind", kind, message && payload.role === "user" && !evidence && badge("relayed")), h("span.gist", said)];
+  const mark = message && payload.role === "user" && !evidence && badge("relayed");
+  return [h("span.kind", kind, mark), h("span.gist", said)];
 }
 
 function details(step, centre, me) {

@@ -141,7 +141,8 @@ function personaChange({ scope, session_id, position, value: change, entry }) {
     });
   const before = h("div");
   get("events", { scope, session_id, event_type: "persona.saved", order: "newest", cursor: position, limit: 1 })
-    .then(({ items: [saved] }) => saved?.payload && [h("h3", "Would replace"), parts(saved.payload.persona, "blockquote")])
+    .then(({ items }) => items[0]?.payload?.persona)
+    .then((persona) => persona && [h("h3", "Would replace"), parts(persona, "blockquote")])
     .catch(failure)
     .then((shown) => fill(before, shown));
   return [parts(change.persona, ".proposed"), before, h("details", h("summary", "The whole request"), value(change))];

@@ -21,6 +21,7 @@ import {
 } from "./parts.js";
 
 const PAGE = 100;
+const JOINS = /^(call\.(?!requested|replayed)|memory\.write_(?!proposed)|policy\.(check|action_held)|review\.)/;
 
 export async function sessions(parameters, me) {
   const place = h("div");
@@ -73,7 +74,7 @@ export async function session({ scope, id, at }, me) {
 class Transcript {
   list = h("ol");
   #steps = new Map();
-  #unfinished = new Map();
+  #unfinished = new Map(); // steps, with the path at which the server says how each stands
 
   constructor(me, focus) {
     Object.assign(this, { me, focus });
@@ -84,11 +85,14 @@ class Transcript {
       const item = this.#joined(event) ?? this.#item(event);
       if (event.position === this.focus) item?.setAttribute("data-focus", "");
     }
-    // Only the server knows whether a call with no outcome still runs.
+    // Only the server knows whether a call with no outcome still runs, or what became of a held step elsewhere.
     const unfinished = [...this.#unfinished];
     this.#unfinished.clear();
     await Promise.all(
-      unfinished.map(async ([id, step]) => fill(step.status, badge((await get(`calls/${id}`)).status))),
+      unfinished.map(async ([step, path]) => {
+        const { status } = await get(path);
+        fill(step.status, step.review, badge(status));
+      }),
     );
   }
 
@@ -112,8 +116,7 @@ class Transcript {
         fields([["Arguments", value(payload.arguments)]]),
       );
       this.#steps.set(payload.call_id, step).set(event.position + 1, step);
-      this.#unfinished.set(payload.call_id, step);
-      step.callId = payload.call_id;
+      this.#unfinished.set(step, `calls/${payload.call_id}`);
     } else if (type === "policy.action_requested") {
       const about = fields([["Parts", payload.parts.join(", ")]]);
       const name = payload.context.key ?? payload.context.peer;
@@ -143,8 +146,7 @@ class Transcript {
   }
 
   #joined({ event_type: type, payload, position, actor, erased }) {
-    if (erased || !/^(call\.(?!requested|replayed)|memory\.write_(?!proposed)|policy\.(check|action_held)|review\.)/.test(type))
-      return null;
+    if (erased || !JOINS.test(type)) return null;
     const step = [payload.call_id, position, payload.proposal_id].map((name) => this.#steps.get(name)).find(Boolean);
     if (!step) return null;
     const more = (...pairs) => append(step.more, fields(pairs));
@@ -155,7 +157,7 @@ class Transcript {
       if (payload.verdict !== "allow")
         more([payload.verdict === "deny" ? "Denied by" : "Held by", [rules, " ", payload.reason]]);
     } else if (type === "call.finished" || type === "call.resolved") {
-      this.#unfinished.delete(step.callId);
+      this.#unfinished.delete(step);
       fill(
         step.status,
         payload.microseconds != null && muted(length(payload.microseconds / 1000)),
@@ -165,17 +167,19 @@ class Transcript {
         ["Result", payload.content != null && value(payload.content)],
         ["Error", payload.error && value(payload.error)],
       );
-      if (type === "call.resolved") more(["Resolved by", actor]);
+      if (type === "call.resolved") more(["Resolved by", [actor, payload.reason && `: ${text(payload.reason)}`]]);
     } else if (type === "call.retried") {
       more([`Attempt ${text(payload.attempt)}`, value(payload.error ?? payload.status)]);
     } else if (type === "memory.write_committed") {
+      this.#unfinished.delete(step);
       fill(step.status, link("record", { id: payload.record_id }, "Why and impact"), badge("committed"));
     } else if (type.startsWith("review.")) {
+      this.#unfinished.delete(step);
       fill(step.status, badge(type.slice("review.".length)));
       more(["Reviewed by", [actor, payload.reason && `: ${text(payload.reason)}`]]);
     } else if (type.endsWith("held")) {
-      this.#unfinished.delete(step.callId);
-      fill(step.status, link("review", { id: payload.proposal_id }, "Review"), badge("held"));
+      this.#unfinished.set(step, `proposals/${payload.proposal_id}`);
+      step.review = link("review", { id: payload.proposal_id }, "Review");
     } else {
       fill(step.status, badge("blocked"));
     }
@@ -198,9 +202,8 @@ function message(event) {
 
 // Frameworks give content as a list of parts. Text is set as text, and any other part is folded under a name.
 function part(given) {
-  const words = typeof given === "string" ? given : given?.text;
-  if (typeof words === "string" && Object.keys(given).every((name) => given === words || ["type", "text"].includes(name)))
-    return h("div", value(words));
+  const onlyText = typeof given?.text === "string" && Object.keys(given).every((name) => /^(type|text)$/.test(name));
+  if (onlyText) return h("div", value(given.text));
   const [asked, answered] = [given?.function_call?.name, given?.function_response?.name];
   const kind = given?.type ?? Object.keys(given ?? {})[0];
   if (typeof given !== "object" || Array.isArray(given) || !kind) return h("div", value(given));
