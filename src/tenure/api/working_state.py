@@ -18,7 +18,7 @@ from tenure.journal.search import check_count
 from tenure.journal.view import Commit, damaged
 from tenure.ledger import types, values
 from tenure.ledger.envelope import open_body, seal_body
-from tenure.storage.interface import Row
+from tenure.storage.interface import Row, end_of_prefix
 
 Change: TypeAlias = Callable[[Commit, Author], None]
 
@@ -65,8 +65,8 @@ class State:
     ) -> builtins.list[Item]:
         """Items in the order of their keys. `after` and `before` are keys, and are left out."""
         where, given = "", builtins.list[Any]()
-        if prefix != "":  # a range, since LIKE would give meaning to the caller's % and _
-            where, given = " AND i.key >= ? AND i.key < ?", [check_name(prefix, "prefix"), prefix + "\U0010ffff" * 4]
+        if prefix != "":
+            where, given = " AND i.key >= ? AND i.key < ?", [check_name(prefix, "prefix"), end_of_prefix(prefix)]
         for bound, sign in ((after, ">"), (before, "<")):
             if bound is not None:
                 where, given = f"{where} AND i.key {sign} ?", [*given, check_name(bound, "key")]

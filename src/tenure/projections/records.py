@@ -11,7 +11,7 @@ from tenure.basics import times
 from tenure.errors import Corrupt
 from tenure.ledger.envelope import Envelope
 from tenure.memory.timeline import Timeline, apply_write
-from tenure.storage.interface import Reader, Tables, marks
+from tenure.storage.interface import Reader, Tables, end_of_prefix, marks
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Timeline).decode
@@ -57,8 +57,8 @@ class Records:
         values: list[Any] = [scope, *zones]
         if key is not None:
             sql, values = sql + " AND key = ?", [*values, key]
-        if prefix:  # a range, since LIKE would give meaning to the caller's % and _
-            sql, values = sql + " AND key >= ? AND key < ?", [*values, prefix, prefix + "\U0010ffff" * 4]
+        if prefix:
+            sql, values = sql + " AND key >= ? AND key < ?", [*values, prefix, end_of_prefix(prefix)]
         if standing_after is not None:
             sql, values = sql + " AND stands_until > ?", [*values, standing_after]
         found = [decode_timeline(row[0]) for row in self._reader.query(sql, values)]

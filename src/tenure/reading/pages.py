@@ -19,7 +19,7 @@ from tenure.memory.timeline import Timeline
 from tenure.projections.records import decode_timeline
 from tenure.reading.records import Record
 from tenure.recall.selection import Moment
-from tenure.storage.interface import Reader, Row
+from tenure.storage.interface import Reader, Row, end_of_prefix
 
 T = TypeVar("T")
 
@@ -107,7 +107,7 @@ def stretches(scopes: Sequence[int], zones: Sequence[str], prefix: str | None) -
     found = []
     for scope in scopes:
         for zone in zones:
-            found.append(Stretch(scope, zone, prefix or "", (prefix or "") + "\U0010ffff" * 4))
+            found.append(Stretch(scope, zone, prefix or "", end_of_prefix(prefix or "")))
             found += [] if prefix else [Stretch(scope, zone)]
     return found
 

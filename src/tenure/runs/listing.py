@@ -16,7 +16,7 @@ from tenure.projections import runs
 from tenure.projections.sessions import scope_ref
 from tenure.runs.deaths import RunRow, death_of, last_signs, run_rows
 from tenure.runs.relocation import relocation_of
-from tenure.storage.interface import Database, Reader
+from tenure.storage.interface import Database, Reader, end_of_prefix
 
 UNCLOSED = ("dead", runs.RECOVERED, runs.ABANDONED)
 
@@ -110,7 +110,7 @@ def list_scopes(reader: Reader, prefix: str, after: Scope | None, limit: int | N
     passed = "" if after is None else scope_text(after)
     rows = reader.query(
         f"SELECT name FROM scopes WHERE name {'>' if passed >= prefix else '>='} ? AND name < ? ORDER BY name LIMIT ?",
-        (max(passed, prefix), prefix + "\U0010ffff" * 4, bound(limit, "limit")),
+        (max(passed, prefix), end_of_prefix(prefix), bound(limit, "limit")),
     )
     return [parse_scope(row[0]) for row in rows]
 

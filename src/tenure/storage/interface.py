@@ -151,6 +151,11 @@ def marks(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
 
 
+def end_of_prefix(prefix: str) -> str:
+    """A prefix is sought as a range up to this, since LIKE would give meaning to the caller's % and _."""
+    return prefix + "\U0010ffff" * 4
+
+
 def query_in(reader: Reader, sql: str, values: Sequence[Any]) -> list[Row]:
     """Runs `sql`, whose `(…)` stands for the values, in as many parts as the databases' limits need."""
     rows = []
