@@ -218,7 +218,7 @@ def test_a_slow_search_says_why_and_only_the_last_words_are_sent_after_it(page, 
     waiting = []
     page.route("**/memory/recall*", lambda route: route.continue_() if waiting else waiting.append(route))
     asked = []
-    page.on("request", lambda request: "/search" in request.url and asked.append(request.url))
+    page.on("request", lambda request: "/recall" in request.url and asked.append(request.url))
     for words in ("unit", "total"):
         page.get_by_label("Search").fill(words)
         page.wait_for_url(f"**search={words}")
