@@ -15,6 +15,8 @@ from tenure.personas.facets import Facet, facet_of, mentioned_in, stems_of, topi
 from tenure.personas.model import Persona, Preference
 from tenure.personas.rendering import instructions
 
+__all__ = ["Choice", "Routing", "checked_options", "choose", "record", "route"]
+
 Options: TypeAlias = Mapping[str, Iterable[str]]
 """The names to choose among, each with the topics, styles or formats that it suits."""
 
