@@ -44,8 +44,9 @@ def test_a_value_too_deep_to_untag_is_invalid():
 
 
 def test_a_validly_signed_document_may_be_too_deep():
+    depth = 700 if sys.version_info < (3, 12) else 1200  # too deep to read, and not too deep for json to write
     with pytest.raises(tenure.Invalid, match="nested too deeply"):
-        tenure.Signed.check(signed_as_it_is(SIGNER, nested(700), "note"), purpose="note", keys=None)
+        tenure.Signed.check(signed_as_it_is(SIGNER, nested(depth), "note"), purpose="note", keys=None)
 
 
 def test_a_message_shows_the_start_of_a_value_that_cant_be_printed_whole():
@@ -141,7 +142,7 @@ def test_a_number_too_long_to_print_is_refused(place):
     huge = values.tag(16**5000)
     card = {"version": huge, "system_id": "sys_" + "0" * 32, "name": None, "address": None}
     with pytest.raises(tenure.Blocked, match="malformed"):
-        cards.read_card(signed_as_it_is(SIGNER, card, cards.PURPOSE))
+        cards.read_card(signed_as_it_is(SIGNER, card, cards.PURPOSE), here="")
     persona = place.file("desk.json", *as_json(signed_as_it_is(SIGNER, {"name": huge}, PURPOSE)))
     with pytest.raises(tenure.Invalid, match="too long"):
         read_persona_file(persona, name=None, keys=None)

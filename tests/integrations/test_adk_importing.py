@@ -111,7 +111,7 @@ def test_the_old_schema_needs_a_zone_and_its_pickles_are_skipped(cli, service, s
 @pytest.mark.parametrize(
     ("field", "cause"),
     [
-        ('"state": {"deep": ' + "[" * 700 + "]" * 700 + "}", "nested too deeply"),
+        ('"state": {"deep": ' + "[" * 700 + "]" * 700 + "}", "Flatten it"),
         ('"lastUpdateTime": 1' + "0" * 400, "not a time"),
     ],
     ids=["deep", "huge"],

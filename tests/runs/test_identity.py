@@ -119,6 +119,7 @@ def test_a_forked_childs_writes_outlive_its_parents_close(store):
         os.read(closed, 1)
         s.record("acknowledged")
         os._exit(0)
+    os.close(tell_booted)  # so that a child that fails isn't waited for
     os.read(booted, 1)
     parent.close()
     os.write(tell_closed, b".")

@@ -8,6 +8,7 @@ import time
 import pytest
 
 import tenure
+from tenure.storage import database_at
 from tests.support import HUMAN, QUOTE, dead_run, finish, kill, line_from, only_sqlite, refused, start, wait_until
 
 LEAVES_WORK_OPEN = """
@@ -245,3 +246,16 @@ def test_liveness_without_proc(monkeypatch, backend):
         assert liveness.is_running(process | {"pid_space": "other", "machine": "other"}, 0) is None
         child.kill()
     assert liveness.is_running(process, 0) is False
+
+
+@only_sqlite
+def test_a_close_that_could_not_be_written_can_be_repeated(system, store):
+    with tenure.open(store, timeout=0.05) as hurried:
+        s = hurried.boot("agent").session(scope="acme")
+        rival = database_at(store)
+        lock = rival.begin()
+        refused("busy", s.close)
+        lock.close()
+        rival.close()
+        s.close()
+        assert s.events(1)[0].event_type == "session.ended"

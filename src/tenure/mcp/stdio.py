@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from concurrent.futures import Future
 from typing import Any
@@ -24,7 +25,7 @@ def serve(server: Server[Any]) -> None:
             try:
                 anyio.run(_serve, server)
             except* BrokenPipeError:
-                pass
+                _hush_the_last_flush()
         except BaseException as error:  # noqa: BLE001  (the caller's thread raises it)
             ended.set_exception(error)
         else:
@@ -36,6 +37,12 @@ def serve(server: Server[Any]) -> None:
     while thread.is_alive():
         thread.join(0.5)  # on Windows, a wait with no timeout is deaf to Ctrl-C
     ended.result()
+
+
+def _hush_the_last_flush() -> None:
+    """From 3.13 on, Python complains as it collects the SDK's file, which still holds the unsent answer."""
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda fault: None if fault.exc_type is BrokenPipeError else report(fault)
 
 
 async def _serve(server: Server[Any]) -> None:

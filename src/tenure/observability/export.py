@@ -94,6 +94,7 @@ class _Writing:
                 file.write(line)
                 rows += 1
             if self._progress:
+                file.flush()  # what is reported as done outlives a kill
                 self._progress(through - after, self.head - after)
         return Exported(rows, self.head, self._track.unjoined)
 

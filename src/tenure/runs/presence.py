@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from tenure.errors import Invalid, RunEnded
+from tenure.errors import Invalid, RunEnded, Unavailable
 from tenure.gate.author import Author
 from tenure.journal.view import Commit
 from tenure.ledger import types
@@ -70,8 +70,12 @@ class Presence:
             if not self._was_erased(commit, author):
                 commit.write(author.envelope(types.SESSION_ENDED), payload)
 
-        with suppress(RunEnded):
-            self._life.commit(end)
+        try:
+            with suppress(RunEnded):
+                self._life.commit(end)
+        except Unavailable as failure:
+            self._closed = failure.code == "outcome_unknown"  # else nothing was written, and it can be closed again
+            raise
 
     def closed_error(self) -> Invalid:
         name = self._opening.session_id
