@@ -362,7 +362,7 @@ class Session:
         return [batch.cite(self._presence.author, each) for each in (because if several else [because])]
 
     def _draft(self) -> View | None:
-        batch = open_batch_of(self)
+        batch = open_batch_of(self) if current_flows.get() else None
         return None if batch is None else batch.draft()
 
 

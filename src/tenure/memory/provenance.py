@@ -24,9 +24,10 @@ class Provenance(Mapping[str, Any]):
         object.__setattr__(self, "_fields", {k: v for k, v in core.items() if v is not None} | more)
 
     @classmethod
-    def of(cls, fields: Mapping[str, Any]) -> Provenance:
+    def of(cls, fields: dict[str, Any]) -> Provenance:
+        """It keeps `fields` itself, so nobody else may change them."""
         provenance = object.__new__(cls)
-        object.__setattr__(provenance, "_fields", dict(fields))
+        object.__setattr__(provenance, "_fields", fields)
         return provenance
 
     @property

@@ -78,7 +78,6 @@ class Memory:
         self._plain = as_of is None and known_at is None and len(scopes) == 1
         self.scope = parse_scope(scopes[0])
 
-    @restartable
     def get(self, key: str, *, zone: str = WORLD_STATE) -> Record | None:
         """The record of this key that is valid, or `None`."""
         key = check_name(key, "key")
@@ -93,6 +92,10 @@ class Memory:
                     return record_of(timeline, plain_payload(rows[0][1]), self.scope, timeline.generation)
                 except msgspec.MsgspecError:
                     pass  # the general path reports the damage
+        return self._find(key, zone)
+
+    @restartable
+    def _find(self, key: str, zone: str) -> Record | None:
         with self._view() as view:
             generation, by_scope = self._select(view, [zone], key=key, valid_only=True)
             found = next((timelines for timelines in by_scope if timelines), None)

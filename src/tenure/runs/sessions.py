@@ -107,6 +107,8 @@ def was_erased(commit: Commit, author: Author) -> bool:
 
 def require_quiet(commit: Commit, author: Author, *, after: int) -> None:
     """That the conversation has not gone on past a position."""
+    if after == commit.position:  # nothing at all has; and without a read, a lone event is one statement
+        return
     since = commit.reader.query(
         "SELECT DISTINCT type FROM events WHERE session = ? AND position > ? AND body IS NOT NULL",
         (author.session, after),
