@@ -51,7 +51,7 @@ def rate_ratio(work: str, ours: Callable[[], float], theirs: Callable[[], float]
     """Our rate over theirs. Each side returns its time for one operation; the sides take turns."""
     mine, peer = _interleaved(ours, theirs)
     return _result(
-        work, peer, mine, f"{1 / statistics.median(mine):,.0f}/s against {1 / statistics.median(peer):,.0f}/s", target
+        work, peer, mine, " against ".join(f"{_number(1 / statistics.median(side))}/s" for side in (mine, peer)), target
     )
 
 

@@ -42,7 +42,7 @@ def check() -> None:
     if not whole:
         raise tenure.Invalid(
             f"Tenure can't gate tools under openai-agents {__version__}. "
-            "Install a version that it supports: pip install 'tenure[openai-agents]'."
+            "For one that it supports, run in a checkout of Tenure: pip install '.[openai-agents]'"
         )
 
 
