@@ -58,7 +58,7 @@ def read_and_hash(path: Path) -> None:
 
 
 def everyday_work(system: tenure.System) -> dict[str, Callable[[], object]]:
-    """Reads go round 10 runs from all over the ledger, so that they don't just find its newest pages."""
+    """Goes round 10 sessions from all over the ledger. Their facts are old, and their last 50 events are new."""
     count = system.status().events // 1000
     numbers = [count * tenth // 10 for tenth in range(10)]
     run, decisions = system.boot("measure"), []
