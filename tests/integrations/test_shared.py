@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import enum
 import gc
 import inspect
 import os
@@ -146,6 +147,16 @@ def test_any_value_becomes_storable():
     loop.append(loop)
     assert storable({(1, 2): [Point(3), b"\x00", range(2)]}) == {"(1, 2)": [{"x": 3}, b"\x00", "range(0, 2)"]}
     assert "too deeply" in str(storable(loop))
+
+
+@only_sqlite
+def test_a_result_whose_keys_are_members_of_a_text_enum_is_recorded(chat):
+    size = enum.Enum("Size", {"SMALL": "small"}, type=str)
+    gate = ToolGate("framework")
+    stock = gate.describe("stock")
+
+    assert gate.call(chat, stock, {}, lambda: {size.SMALL: 3}, step=0) == {size.SMALL: 3}
+    assert gate.call(chat, stock, {}, dict, step=0) == {"small": 3}
 
 
 @only_sqlite

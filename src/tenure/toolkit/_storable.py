@@ -25,10 +25,15 @@ def _storable(value: Any, depth: int) -> Any:
     if depth == 0:
         return "(nested too deeply to record)"
     if isinstance(value, Mapping):
-        return {key if isinstance(key, str) else str(key): _storable(each, depth - 1) for key, each in value.items()}
+        return {_key_text(key): _storable(each, depth - 1) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_storable(each, depth - 1) for each in value]
     try:
         return _storable(as_builtins(value), depth - 1)
     except (TypeError, ValueError, RecursionError):
         return str(value)
+
+
+def _key_text(key: object) -> str:
+    """The ledger takes no subclass of `str`, so a StrEnum member becomes its plain value."""
+    return str.__str__(key) if isinstance(key, str) else str(key)
