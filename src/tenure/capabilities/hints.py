@@ -30,12 +30,10 @@ class Hints:
         if any(each.kind is each.POSITIONAL_ONLY for each in every):
             raise Invalid(f"{name} has a positional-only parameter, and a tool's arguments go by name. Wrap it.")
         named = [each for each in every if each.kind in _BY_NAME]
-        self._takes_more = any(each.kind is each.VAR_KEYWORD for each in every)
+        takes_more = any(each.kind is each.VAR_KEYWORD for each in every)
         self._returns = _hint(signature.return_annotation)
         fields: list[Any] = [(each.name, _hint(each.annotation), *_optional(each)) for each in named]
-        self._arguments = msgspec.defstruct(
-            "Arguments", fields, kw_only=True, forbid_unknown_fields=not self._takes_more
-        )
+        self._arguments = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=not takes_more)
         self.input_schema = self._schema(self._arguments)
         self.output_schema = self._schema(self._returns) or None
         del self.input_schema["title"]

@@ -10,14 +10,13 @@ from typing import Any, TypeAlias
 from tenure.basics.files import PathLike, without_comment_lines
 from tenure.errors import Invalid
 from tenure.importers.json_lines import json_objects
-from tenure.intake.parcel import Parcel, Problem
+from tenure.intake.parcel import UNDECODED, Parcel, Problem
 
 Entries: TypeAlias = list[tuple[str, dict[str, Any]]]
 
 _LISTS = ("results", "memories", "entities", "relations", "sessions")
 _LIST_START = re.compile(rf'\A\s*\[|"(?:{"|".join(_LISTS)})"\s*:\s*\[')
 _BETWEEN = re.compile(r"[\s,]*")
-_UNDECODED = re.compile("[\udc80-\udcff]")
 _decoder = json.JSONDecoder()
 
 
@@ -26,7 +25,7 @@ def entries_in(parcel: Parcel, path: PathLike, text: str) -> Entries:
     if _is_json_lines(text.lstrip()):
         lines = json_objects(path, lambda number, cause: _note(parcel, number, f"{cause[0].upper()}{cause[1:]}."))
         return [(f"line {number}", entry) for number, _, entry in lines]
-    if bad := _UNDECODED.search(text):
+    if bad := UNDECODED.search(text):
         raise Invalid(f"{parcel.name}, line {text.count(chr(10), 0, bad.start()) + 1} is not UTF-8. Save it as UTF-8.")
     entries: Entries = []
     for number, entry in enumerate(_elements(parcel, text), 1):

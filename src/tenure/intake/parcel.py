@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -13,6 +14,8 @@ from tenure.basics.names import check_name
 from tenure.errors import Invalid
 from tenure.ledger import values
 from tenure.memory.proposal import Confidence
+
+UNDECODED = re.compile("[\udc80-\udcff]")  # a byte that `surrogateescape` let through
 
 
 class Problem(msgspec.Struct, frozen=True):

@@ -14,7 +14,7 @@ from tenure.basics import times
 from tenure.basics.names import brief, parse_scope, scope_text
 from tenure.errors import Invalid
 from tenure.intake import spellings
-from tenure.intake.parcel import Item, Parcel, Problem
+from tenure.intake.parcel import UNDECODED, Item, Parcel, Problem
 from tenure.memory.proposal import Confidence, checked_confidence
 
 COLUMNS = ("key", "value", "valid_from", "valid_to", "source", "confidence", "scope")
@@ -22,7 +22,6 @@ COLUMNS = ("key", "value", "valid_from", "valid_to", "source", "confidence", "sc
 _BY_LETTERS = {name.replace("_", ""): name for name in COLUMNS}
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 100
-_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Habits(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,7 +45,7 @@ def read_delimited(parcel: Parcel, text: str, habits: Habits) -> None:
     rows = []
     for number, cells in _rows(parcel, lines, start + 1, delimiter):
         with parcel.reading(f"line {number}"):
-            if _UNDECODED.search("".join(cells)):
+            if UNDECODED.search("".join(cells)):
                 raise Invalid("It is not in the file's encoding. Save the file as UTF-8, or give --encoding.")
             if any(cells[len(header) :]):
                 raise Invalid(f"It has more cells than the header. Put quotes around a cell that holds {delimiter!r}.")

@@ -82,13 +82,13 @@ def page_of_runs(
     edge, wanted = bound(before, "before"), bound(last, "last")
     found: list[RunInfo] = []
     while missing := wanted - len(found):  # only their leases tell the live from the dead, so a page may come short
-        runs = list_runs(
+        page = list_runs(
             view, database, f"{where}position < ? ORDER BY position DESC LIMIT ?", (*values, edge, missing)
         )
-        found[:0] = [run for run in runs if run.unclosed or not unclosed]
-        if len(runs) < missing:
+        found[:0] = [run for run in page if run.unclosed or not unclosed]
+        if len(page) < missing:
             break
-        edge = runs[0].position
+        edge = page[0].position
     return found
 
 
