@@ -31,7 +31,7 @@ def chart(text: str) -> str:
     rows = _WITH_TARGET.findall(text)
     middle, height = _LABELS + _HALF_WIDTH, (len(rows) + 2) * _ROW
     shapes = [f'<rect width="100%" height="100%" fill="white"/><path d="M{middle} 22V{height}" stroke="#444"/>']
-    for label, margin in (("4× short", 1 / 4), ("2×", 1 / 2), ("target", 1), ("2×", 2), ("4× better", 4)):
+    for label, margin in (("≥ 4× short", 1 / 4), ("2×", 1 / 2), ("target", 1), ("2×", 2), ("≥ 4× better", 4)):
         shapes.append(f'<text x="{_x(margin)}" y="15" text-anchor="middle">{label}</text>')
     for number, (work, figure, lowest, highest, sign, target, missed) in enumerate(rows):
         y, colour = (number + 2) * _ROW, "#c2410c" if missed else "#0f766e"
