@@ -44,9 +44,8 @@ def test_a_value_too_deep_to_untag_is_invalid():
 
 
 def test_a_validly_signed_document_may_be_too_deep():
-    depth = 700 if sys.version_info < (3, 12) else 1200  # too deep to read, and not too deep for json to write
-    with pytest.raises(tenure.Invalid, match="nested too deeply"):
-        tenure.Signed.check(signed_as_it_is(SIGNER, nested(depth), "note"), purpose="note", keys=None)
+    with pytest.raises(tenure.Invalid, match="nests deeper"):
+        tenure.Signed.check(signed_as_it_is(SIGNER, nested(300), "note"), purpose="note", keys=None)
 
 
 def test_a_message_shows_the_start_of_a_value_that_cant_be_printed_whole():

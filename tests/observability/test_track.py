@@ -81,7 +81,8 @@ def test_an_export_survives_a_kill(system, store, s):
         for number in range(60):
             s.observe(number)
     code = """
-        from tenure.observability import export_track
+        from tenure.observability import export, export_track
+        export._STEP = 50
         export_track(tenure.open(store), "track.jsonl", incremental=True, progress=lambda *_: os.kill(os.getpid(), 9))
     """
     child = start(code, store)

@@ -74,8 +74,6 @@ class Signed(msgspec.Struct, frozen=True):
         try:
             verifier, content = Verifier.parse(form.key), _content(form.purpose, form.key, form.document)
             whole = verifier.accepts(_SIGNED_AS + content, base64.b64decode(form.signature, validate=True))
-            # Read back from the signed bytes, so that nothing which the signature doesn't cover gets through.
-            document = values.untag(json.loads(content)["document"]) if whole else None
         except (Invalid, ValueError, RecursionError):
             whole = False
         if not whole:
@@ -88,6 +86,9 @@ class Signed(msgspec.Struct, frozen=True):
                 f"This was signed as {brief(form.purpose)}, and not as {purpose!r}. Check that it is the right file.",
                 code="wrong_purpose",
             )
+        # Read back from the signed bytes, so that nothing which the signature doesn't cover gets through.
+        document = values.untag(json.loads(content)["document"])
+        values.tag(document, what="document")  # it holds to the limits, as all that `sign` writes does
         signed = cls(purpose, str(verifier), document, form.signature)
         if verifier.name != origin_of(signed.system_id) or not is_id("system", signed.system_id):
             raise Invalid(f"The key {brief(form.key)} is no system's. Ask for the file again.", code="malformed")
