@@ -7,7 +7,7 @@ SYNC := $(UV) sync --quiet --frozen --inexact --python $(BIN)/python
 # The tests start hundreds of processes, and each would compile all of its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint soak fuzz limits bench install
+.PHONY: demo test pytest lint soak fuzz limits bench install
 
 demo: .venv/.made
 	@$(SYNC) --no-default-groups
@@ -16,8 +16,13 @@ demo: .venv/.made
 install: .venv/.made
 	@$(SYNC) --all-extras
 
-test: lint
-	$(BIN)/pytest -n 2 $(ARGS)
+# Side by side, as a cold mypy keeps one core busy for minutes.
+test: install
+	$(MAKE) --no-print-directory -j2 -o install lint pytest
+
+# Three workers on two cores, since many tests wait on a child process or a sync.
+pytest: install
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
