@@ -8,10 +8,11 @@ import ast
 import os
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 
-from tests.laws.runner import STARTER, run_pytest
 from tests.support import ROOT
 
 SOURCE = ROOT / "src" / "tenure"
@@ -86,10 +87,22 @@ def test_removing_the_enforcement_fails_a_test(code, tmp_path, request):
     for path in () if code in WEAKENINGS else ENFORCED[code]:
         (copy / path.relative_to(SOURCE)).write_text(without(code, path.read_text(encoding="utf-8")), encoding="utf-8")
     options = ["-x", "-q", "--tb=line", "-p", "no:cacheprovider"]
-    arguments = [*options, f"--basetemp={tmp_path}/t", "--law", code, "-k", backend, *map(str, TESTED[code])]
-    output = tmp_path / "output"
-    environment = os.environ | {"PYTHONPATH": str(copy.parent)}
-    child = STARTER.Process(target=run_pytest, args=(arguments, environment, ROOT, output))
-    child.start()
-    child.join()
-    assert "1 failed" in output.read_text(encoding="utf-8"), output.read_text(encoding="utf-8")
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            *options,
+            f"--basetemp={tmp_path}/t",
+            "--law",
+            code,
+            "-k",
+            backend,
+            *TESTED[code],
+        ],
+        cwd=ROOT,
+        env=os.environ | {"PYTHONPATH": str(copy.parent)},
+        capture_output=True,
+        text=True,
+    )
+    assert "1 failed" in done.stdout, done.stdout + done.stderr
