@@ -52,7 +52,7 @@ def classes_named(text, module):
 
 def attributes(kind):
     """Fields, and what `__init__` sets, each with the source that tells its type."""
-    yield from vars(kind).get("__annotations__", {}).items()
+    yield from inspect.get_annotations(kind).items()
     start = vars(kind).get("__init__")
     if inspect.isfunction(start) and start.__code__.co_filename.endswith(".py"):
         for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(start)))):
