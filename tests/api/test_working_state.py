@@ -115,6 +115,6 @@ def test_details_are_never_evidence(s, agent):
 
 
 def test_usage_is_checked(s):
-    assert s.usage("small", input_tokens=7, latency=0.25).payload["latency_ms"] == 250
+    assert s.usage("small", input_tokens=7, latency=0.25).payload["latency_us"] == 250_000
     refused("invalid", s.usage, "small", output_tokens=-1)
     refused("invalid", s.usage, "small", latency=math.nan)

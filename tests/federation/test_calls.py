@@ -154,7 +154,7 @@ def test_a_caller_signs_only_what_its_own_ledger_says(mill, bakery, lorries):
     bakery.run.calls.resolve(lost.call_id, "ok", actor=HUMAN)
     dearer, invented = terms | {"price": 500}, terms | {"call": "call_" + "0" * 32}
     forged = [{"provider": mill.system.sign(each, purpose="tenure.receipt").to_dict()} for each in (dearer, invented)]
-    own = mill.system.sign(dearer | {"waited_microseconds": 0}, purpose="tenure.countersignature").to_dict()
+    own = mill.system.sign(dearer | {"latency_us": 0}, purpose="tenure.countersignature").to_dict()
     bakery.answer(*mill.request(bakery, "receipts", {"receipts": [*forged, forged[0] | {"caller": own}]}))
     assert bakery.peers.receipts("mill") == []
 

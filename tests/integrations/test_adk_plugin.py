@@ -203,7 +203,7 @@ def test_model_usage_and_failures_are_recorded(run, system):
     good, bad = (event.payload for event in system.events(event_type="session.model_called"))
     assert [good[f"{name}_tokens"] for name in ("input", "cached", "output", "reasoning")] == [100, 60, 25, 5]
     assert (good["model"], good["error"], bad["error"]) == ("scripted", None, "ConnectionError")
-    assert good["latency_ms"] > 0
+    assert good["latency_us"] > 0
 
 
 def remember(value):

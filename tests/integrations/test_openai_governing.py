@@ -317,7 +317,7 @@ def test_usage_is_recorded_and_the_agents_own_hooks_still_run(session, system):
     turn(agent, session, run_config=RunConfig(model=model))
     [(_, _, used)] = system.payloads(event_type="session.model_called")
     assert (used["model"], used["input_tokens"], used["output_tokens"]) == ("large-2", 30, 4)
-    assert used["latency_ms"] >= 0 and heard == ["start", "answer"]
+    assert used["latency_us"] >= 0 and heard == ["start", "answer"]
 
 
 @only_sqlite

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tenure.basics import times
 from tenure.basics.limits import Limits
 from tenure.basics.names import brief, check_name
 from tenure.errors import Invalid
@@ -21,6 +22,6 @@ def usage_payload(
         "model": check_name(model, "model", limits),
         "provider": None if provider is None else check_name(provider, "provider", limits),
         **{name: check_count(count, name) for name, count in tokens.items()},
-        "latency_ms": None if latency is None else round(latency * 1000, 3),
+        "latency_us": None if latency is None else round(latency * times.SECOND),
         "error": None if error is None else check_name(error, "error's class", limits),
     }

@@ -120,7 +120,7 @@ def describe(view: View, database: Database, rows: Sequence[CallRow]) -> list[Ca
                 rule_hits=tuple(check.get("rule_hits", ())),
                 proposal_id=check.get("proposal_id"),
                 attempts=row.attempts,
-                latency=outcome["microseconds"] / times.SECOND if "microseconds" in outcome else None,
+                latency=outcome["latency_us"] / times.SECOND if "latency_us" in outcome else None,
                 result=outcome.get("content"),
                 error=outcome.get("error") or (None if row.attempts else check.get("reason")),
                 resolved_by=ending.actor if ending and ending.event_type == types.CALL_RESOLVED else None,

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import msgspec
-
 from tenure.basics import times
 from tenure.basics.names import actor_kind
 from tenure.calls.history import OF_TOOL, CallRow, call_rows
@@ -63,8 +61,8 @@ def _charge(
 ) -> None:
     if budgets:
         meters = sorted({_meter(commit, author, descriptor, each) for each in budgets})
-        payload = {"name": descriptor.name, "meters": meters, "amounts": msgspec.structs.astuple(usage)}
-        life.run.write(commit, types.CAPABILITY_CHARGED, payload)
+        amounts = {"calls": usage.calls, "latency_us": usage.microseconds, "nanocost": usage.nanocost}
+        life.run.write(commit, types.CAPABILITY_CHARGED, {"name": descriptor.name, "meters": meters} | amounts)
 
 
 def _meter(commit: Commit, author: Author, descriptor: Descriptor, budget: Budget) -> str:

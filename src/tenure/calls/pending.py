@@ -138,7 +138,7 @@ class PendingCall:
     def _end(self, status: str, outcome: dict[str, Any]) -> None:
         admitted, life, descriptor = self._still_open(), self._caller.life, self._request.tool.descriptor
         now = time.perf_counter_ns() // 1000
-        outcome |= {"tool": descriptor.name, "attempts": self.attempts, "microseconds": now - self._started}
+        outcome |= {"tool": descriptor.name, "attempts": self.attempts, "latency_us": now - self._started}
 
         def work(commit: Commit) -> int:
             position = self._append(commit, admitted, types.CALL_FINISHED, status, outcome)

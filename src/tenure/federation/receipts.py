@@ -45,7 +45,7 @@ class Terms(forms.Form, frozen=True, kw_only=True):
 
 
 class _Countersigned(Terms, frozen=True, kw_only=True):
-    waited_microseconds: Microseconds
+    latency_us: Microseconds
 
 
 class Signatures(forms.Form, frozen=True, kw_only=True):
@@ -92,7 +92,7 @@ def describe(signatures: Signatures) -> Receipt:
     return Receipt(
         **{name: terms[name] for name in ("call", "caller", "provider", "tool", "status", "price")},
         issued_at=times.to_datetime(min(terms["issued_at"], 2**33) * times.SECOND),
-        latency=caller["document"]["waited_microseconds"] / times.SECOND if caller else None,
+        latency=caller["document"]["latency_us"] / times.SECOND if caller else None,
         signed=tuple(Signed(**each) for each in (signatures.provider, caller) if each),
     )
 
@@ -152,7 +152,7 @@ class Offered:
             ordered = terms.caller != self._peer and (it is None or (terms.tool, terms.price) == (it.tool, it.price))
             if not (ordered and (status in _AGREES[terms.status] or conceded_by)):  # law: FE-06
                 return held(commit, it)
-            document = msgspec.structs.asdict(terms) | {"waited_microseconds": waited}
+            document = msgspec.structs.asdict(terms) | {"latency_us": waited}
             signatures = msgspec.structs.replace(signatures, caller=sign(signer, document, COUNTERSIGNED).to_dict())
         return _keep(home, commit, self._peer, signatures, conceded_by)
 
@@ -178,4 +178,4 @@ def own_call(view: View, it: Crossing) -> CallRow | None:
 def _waited(view: View, it: Crossing) -> int:
     row = own_call(view, it)
     outcome = view.existing_event(row.outcome)[1] if row and row.outcome else None
-    return int((outcome or {}).get("microseconds", 0))
+    return int((outcome or {}).get("latency_us", 0))

@@ -123,7 +123,7 @@ class Spans:
         usage = event.payload or {}
         details = {name: usage[name] for name in ("provider", *facts.TOKENS) if usage.get(name) is not None}
         span = self._as_child(_span(MODEL, usage.get("model"), envelope, event, **details), event)
-        span.start, span.end = max(envelope.ts - round((usage.get("latency_ms") or 0) * 1000), 0), envelope.ts
+        span.start, span.end = max(envelope.ts - (usage.get("latency_us") or 0), 0), envelope.ts
         span.status, span.error = ("error", claims.name_in(usage["error"])) if usage.get("error") else (OK, None)
         return [span]
 

@@ -164,8 +164,10 @@ class Track:
 
     def _model_call(self, envelope: Envelope, body: bytes | None) -> _Rows:
         usage = _payload(body)
-        fields = {name: usage.get(name) for name in ("model", "provider", *facts.TOKENS, "latency_ms")}
+        fields = {name: usage.get(name) for name in ("model", "provider", *facts.TOKENS)}
         rows = [self._row(facts.MODEL_FINISHED, envelope, **fields)]
+        if usage.get("latency_us") is not None:
+            rows[0].latency_ms = usage["latency_us"] / 1000
         if usage.get("error"):
             rows[0].error = claims.name_in(usage["error"])
             rows.append(self._error("model", envelope, rows[0].error, model=rows[0].model))

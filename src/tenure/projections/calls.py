@@ -29,7 +29,7 @@ def accepted(tables: Tables, envelope: Envelope, payload: Any) -> None:
 
 
 def charged(tables: Tables, envelope: Envelope, payload: Any) -> None:
-    amounts = values.untag(payload["amounts"])
+    amounts = [values.untag(payload[name]) for name in ("calls", "latency_us", "nanocost")]
     for meter in payload["meters"]:
         rows = tables.query("SELECT calls, microseconds, nanocost FROM meters WHERE id = ?", (meter,))
         totals = [min(sum(each), _FULLEST_METER) for each in zip(amounts, *rows, strict=True)]

@@ -160,7 +160,7 @@ def receipt_kept(tables: Tables, envelope: Envelope, payload: Any) -> None:
     with _crossing(tables, envelope, payload["peer"], terms) as it:
         it.status, it.revision, it.price = terms["status"], terms["revision"], terms["price"]
         it.countersigned, it.receipt = countersigned is not None, envelope.position
-        it.microseconds = countersigned["document"]["waited_microseconds"] if countersigned else 0
+        it.microseconds = countersigned["document"]["latency_us"] if countersigned else 0
 
 
 def bundle_shared(tables: Tables, envelope: Envelope, payload: Any) -> None:
