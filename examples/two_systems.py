@@ -121,7 +121,7 @@ def crash(mill, bakery):
         run.calls.resolve(call, "ok", actor=mill.owner, reason="The lorry's log has it")
     with bakery.at_work() as (run, peers):
         (difference,) = settle(peers).differences
-        run.calls.resolve(difference.own_call, "ok", actor=bakery.owner, reason="The flour arrived")
+        run.calls.resolve(difference.own_call_id, "ok", actor=bakery.owner, reason="The flour arrived")
         settle(peers)
 
 

@@ -34,7 +34,7 @@ class Side:
         return [event.payload for event in self.system.events(event_type=event_type)]
 
     def causes(self):
-        return [each["cause"] for each in self.payloads("peer.refused")]
+        return [each["code"] for each in self.payloads("peer.refused")]
 
     def request(self, to, route="witness", content=None, **frame):
         """A request that is signed as it should be, whatever it says."""

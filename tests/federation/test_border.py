@@ -152,7 +152,7 @@ def test_strangers_cannot_fill_the_ledger(mill, bakery, clock):
     assert "marker" not in str(mill.payloads("peer.refused"))
     mill.answer(*bakery.request(bakery))
     mill.border.close()
-    assert mill.payloads("peer.refusals_counted") == [{"causes": {"bad_signature": refusals.A_DAY}}]
+    assert mill.payloads("peer.refusals_counted") == [{"codes": {"bad_signature": refusals.A_DAY}}]
     clock.advance(days=1)
     mill.answer("/peer/call", {}, b"")
     assert mill.causes()[refusals.A_DAY :] == ["wrong_receiver", "bad_signature"]
@@ -204,7 +204,7 @@ def test_a_peer_crosses_no_red_line(mill, bakery, lorries):
     price = mill.s.remember("price", 38, provenance=QUOTE)
     note = mill.s.observe("ours", key="peer.bakery.price")
     offer = mill.border._offers.listed(bakery.id, "deliver").digest
-    order = {"call": "call_" + "0" * 32, "tool": "deliver", "offer": offer, "arguments": {"sacks": 1}}
+    order = {"call_id": "call_" + "0" * 32, "tool": "deliver", "offer": offer, "arguments": {"sacks": 1}}
     runs = mill.system.runs()
 
     # To own the identity: a card or a request in the system's own name.

@@ -32,7 +32,7 @@ def test_each_side_records_a_call_in_its_own_run_and_holds_one_receipt(mill, bak
     assert (ours.run_id, ours.provider, ours.status) == (bakery.run.id, f"peer:{mill.id}", "ok")
     assert (theirs.run_id, theirs.actor, theirs.scope) == (mill.run.id, f"system:{bakery.id}", ("peers", bakery.id))
     (receipt,) = bakery.peers.receipts("mill")
-    assert [receipt] == mill.peers.receipts("bakery") and (receipt.call, receipt.price) == (ours.id, 5)
+    assert [receipt] == mill.peers.receipts("bakery") and (receipt.call_id, receipt.price) == (ours.id, 5)
     for signed, side in zip(receipt.signed, (mill, bakery), strict=True):
         tenure.Signed.check(signed, purpose=signed.purpose, keys=side.system.status().keys)
     assert (bakery.peers.get("mill").standing.balance, mill.peers.get("bakery").standing.balance) == (-5, 5)
@@ -152,7 +152,7 @@ def test_a_caller_signs_only_what_its_own_ledger_says(mill, bakery, lorries):
 
     terms = mill.peers.receipts("bakery")[0].signed[0].document
     bakery.run.calls.resolve(lost.call_id, "ok", actor=HUMAN)
-    dearer, invented = terms | {"price": 500}, terms | {"call": "call_" + "0" * 32}
+    dearer, invented = terms | {"price": 500}, terms | {"call_id": "call_" + "0" * 32}
     forged = [{"provider": mill.system.sign(each, purpose="tenure.receipt").to_dict()} for each in (dearer, invented)]
     own = mill.system.sign(dearer | {"latency_us": 0}, purpose="tenure.countersignature").to_dict()
     bakery.answer(*mill.request(bakery, "receipts", {"receipts": [*forged, forged[0] | {"caller": own}]}))
@@ -218,7 +218,7 @@ def test_a_settlement_pages_mends_and_lists_a_call_that_never_arrived(mill, bake
     lost = failure(bakery, "mill.deliver", {"sacks": 1})
     settled = bakery.peers.settle("mill")
     assert (settled.agreed, settled.mended, settled.ok) == (5, 5, False)
-    assert [(each.ours, each.theirs, each.own_call) for each in settled.differences] == [
+    assert [(each.ours, each.theirs, each.own_call_id) for each in settled.differences] == [
         ("unknown", "absent", lost.call_id)
     ]
     bakery.run.calls.resolve(lost.call_id, "error", actor=HUMAN)

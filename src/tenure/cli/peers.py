@@ -175,7 +175,7 @@ def receipts(name: str) -> None:
     with reading() as system:
         found, here = peers_of(system).receipts(name), system.id
     rows = (
-        (it.call, it.issued_at, "out" if it.caller == here else "in", it.tool, it.status, it.price, len(it.signed))
+        (it.call_id, it.issued_at, "out" if it.caller == here else "in", it.tool, it.status, it.price, len(it.signed))
         for it in found
     )
     headers = ("call", "issued", "way", "tool", "status", "price", "signatures")
@@ -226,9 +226,9 @@ def _report(name: str, it: Settlement) -> None:
         say(f"By its account: {_owing(name, it.their_balance)}.")
     listed = (*it.differences, *it.unknown)
     if listed:
-        rows = ((each.call, each.tool, each.ours, each.theirs, each.note) for each in listed)
+        rows = ((each.call_id, each.tool, each.ours, each.theirs, each.note) for each in listed)
         table(("call", "tool", "here", "there", "note"), rows, empty="")
-    for own in (each.own_call for each in listed if each.own_call):
+    for own in (each.own_call_id for each in listed if each.own_call_id):
         say(f"To say how it ended here: tenure calls resolve {own} --status ok|error")
     if it.diverged:
         say(f"{name} was caught in a {it.diverged}. {_ACCEPT.format(name)}")

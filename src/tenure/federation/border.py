@@ -93,7 +93,8 @@ class Border:
         def work(commit: Commit) -> tuple[PeerRow, str | None]:
             self._check(commit, stamp, frame, restored_at)
             row = pins.admit(home, commit, stamp.key, frame.rotations)
-            spent = {"nonce": stamp.nonce, "expires": stamp.created + messages.FRESH_SECONDS}
+            expiry = (stamp.created + messages.FRESH_SECONDS) * times.SECOND
+            spent = {"nonce": stamp.nonce, "expires_at": times.to_text(expiry)}
             home.write(commit, types.PEER_REQUEST_ACCEPTED, {"peer": row.id, "what": route} | spent)
             return row, witnessing.witness(home, commit, row, history, shown) if history and shown else None
 

@@ -81,14 +81,14 @@ class _Remote:
         sent: list[int] = []
 
         def sending() -> None:
-            terms = {"caller": home.system.id, "call": call, "tool": listed.tool, "price": listed.price}
+            terms = {"caller": home.system.id, "call_id": call, "tool": listed.tool, "price": listed.price}
             sent.append(
-                home.life.write(types.PEER_CALL_OPENED, {"peer": self._peer, "local": current_call().id} | terms)
+                home.life.write(types.PEER_CALL_OPENED, {"peer": self._peer, "own_call_id": current_call().id} | terms)
             )
 
         try:
             call = home.read(self._first_call_under_this_key)
-            order = Order(call=call, tool=listed.tool, offer=listed.digest, arguments=values.tag(arguments))
+            order = Order(call_id=call, tool=listed.tool, offer=listed.digest, arguments=values.tag(arguments))
             line = Line(home, self._peer, self._descriptor.timeout or DEFAULT_TIMEOUT)
             started = time.perf_counter_ns()
             outcome = line.ask("call", order, Outcome, sending=sending)
@@ -126,7 +126,7 @@ class _Remote:
     def _countersign(self, line: Line, call: str, given: Signatures, status: str, waited: int) -> None:
         home, signer = self._home, self._home.signer()
         offered = Offered(given, line.row, home.system.id, home.sound_keys())
-        if offered.terms.call == call:
+        if offered.terms.call_id == call:
             kept = home.commit(lambda commit: offered.take(home, commit, signer, seen=(status, waited)))
             if kept is not None and kept != given:
                 line.timeout = min(line.timeout, _COUNTERSIGNING_SECONDS)

@@ -56,7 +56,7 @@ class Listing(forms.Form, frozen=True, kw_only=True):
 class Order(forms.Form, frozen=True, kw_only=True):
     """`offer` is the digest of the offer as the caller knows it, price and all. `arguments` are tagged."""
 
-    call: forms.CallId
+    call_id: forms.CallId
     tool: forms.ToolName
     offer: str
     arguments: dict[str, Any]

@@ -36,12 +36,15 @@ class Terms(forms.Form, frozen=True, kw_only=True):
 
     caller: forms.SystemId
     provider: forms.SystemId
-    call: forms.CallId
+    call_id: forms.CallId
     tool: forms.ToolName
     price: forms.Credits
     status: Status
     revision: forms.Count
-    issued_at: forms.Count
+    issued_at: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}\.[0-9]{6}Z\Z")]
+
+    def __post_init__(self) -> None:
+        times.from_text(self.issued_at)  # a receipt is kept for good, so its day must exist
 
 
 class _Countersigned(Terms, frozen=True, kw_only=True):
@@ -58,7 +61,7 @@ class Signatures(forms.Form, frozen=True, kw_only=True):
 class Receipt(msgspec.Struct, frozen=True, kw_only=True):
     """`latency` is the seconds that the caller waited. `signed` has the provider's document, and the caller's."""
 
-    call: str
+    call_id: str
     caller: str
     provider: str
     tool: str
@@ -83,15 +86,14 @@ def own_status(home: Home, view: View, it: Crossing) -> str:
 def held(view: View, it: Crossing | None) -> Signatures | None:
     if it is None or it.receipt is None:
         return None
-    payload = view.existing_event(it.receipt)[1]
-    return Signatures(provider=payload["provider"], caller=payload["caller"])
+    return Signatures(**view.existing_event(it.receipt)[1]["receipt"])
 
 
 def describe(signatures: Signatures) -> Receipt:
     terms, caller = signatures.provider["document"], signatures.caller
     return Receipt(
-        **{name: terms[name] for name in ("call", "caller", "provider", "tool", "status", "price")},
-        issued_at=times.to_datetime(min(terms["issued_at"], 2**33) * times.SECOND),
+        **{name: terms[name] for name in ("call_id", "caller", "provider", "tool", "status", "price")},
+        issued_at=times.to_datetime(times.from_text(terms["issued_at"])),
         latency=caller["document"]["latency_us"] / times.SECOND if caller else None,
         signed=tuple(Signed(**each) for each in (signatures.provider, caller) if each),
     )
@@ -105,8 +107,8 @@ def issue(home: Home, commit: Commit, signer: Signer, peer: str, call: str, unru
     status = own_status(home, commit, it) or unrun
     if status in ("", RUNNING, it.status) or it.status == OK:
         return held(commit, it)
-    terms = {"caller": peer, "provider": home.system.id, "call": call, "tool": it.tool, "price": it.price}
-    terms |= {"status": status, "revision": it.revision + 1, "issued_at": commit.now // times.SECOND}
+    terms = {"caller": peer, "provider": home.system.id, "call_id": call, "tool": it.tool, "price": it.price}
+    terms |= {"status": status, "revision": it.revision + 1, "issued_at": times.to_text(commit.now)}
     return _keep(home, commit, peer, Signatures(provider=sign(signer, terms, PROVIDED).to_dict()))
 
 
@@ -144,7 +146,7 @@ class Offered:
         `seen` is the status and the wait of the answer that it came with, which the ledger doesn't have yet.
         """
         terms, signatures = self.terms, self._signatures
-        it = crossing(commit.reader, self._peer, terms.caller, terms.call)
+        it = crossing(commit.reader, self._peer, terms.caller, terms.call_id)
         if it and _rank(terms.status, terms.revision, True) <= _rank(it.status, it.revision, it.countersigned):
             return held(commit, it)
         if signatures.caller is None:
@@ -163,15 +165,15 @@ def _rank(status: str, revision: int, countersigned: bool) -> tuple[bool, int, b
 
 
 def _keep(home: Home, commit: Commit, peer: str, signatures: Signatures, actor: str | None = None) -> Signatures:
-    home.write(commit, types.PEER_RECEIPT_KEPT, {"peer": peer} | msgspec.structs.asdict(signatures), actor)
+    home.write(commit, types.PEER_RECEIPT_KEPT, {"peer": peer, "receipt": msgspec.structs.asdict(signatures)}, actor)
     return signatures
 
 
 def own_call(view: View, it: Crossing) -> CallRow | None:
     if it.caller != it.peer:
-        return call_row(view.reader, it.local) if it.local else None
+        return call_row(view.reader, it.own_call_id) if it.own_call_id else None
     scope = scope_ref(view.reader, scope_text(scope_for(it.peer)))
-    rows = call_rows(view.reader, f"scope = ? AND key = ? AND {OF_TOOL}", (scope or 0, it.call, it.tool))
+    rows = call_rows(view.reader, f"scope = ? AND key = ? AND {OF_TOOL}", (scope or 0, it.call_id, it.tool))
     return max(rows, key=lambda row: row.position, default=None)
 
 

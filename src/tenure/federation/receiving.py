@@ -104,7 +104,7 @@ class _Filing:
         retracted = [each for each in self._opened.retractions if not _copies(commit, peer, each).retracted]
         if filed or held or retracted:
             ids = {origin: record.id for origin, record in filed.items()}
-            noted = {"filed": ids, "retracted": retracted} | ({"held": held} if held else {})
+            noted = {"filed": ids, "retractions": retracted} | ({"held": held} if held else {})
             payload = {"peer": peer, "bundle": self._bundle, "scope": scope} | noted
             self._home.write(commit, types.PEER_BUNDLE_RECEIVED, payload, actor)
         return Delivery(

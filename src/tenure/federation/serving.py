@@ -19,10 +19,10 @@ from tenure.projections.peers import ACTOR, crossing
 
 
 def open_call(home: Home, commit: Commit, peer: str, order: Order, listed: Listed) -> None:
-    earlier = crossing(commit.reader, peer, peer, order.call)
+    earlier = crossing(commit.reader, peer, peer, order.call_id)
     if earlier is not None and earlier.tool != order.tool:
-        raise Conflict(f"{order.call} was a call to another tool. Give each call its own id.")
-    terms = {"caller": peer, "call": order.call, "tool": order.tool, "price": listed.price, "local": None}
+        raise Conflict(f"{order.call_id} was a call to another tool. Give each call its own id.")
+    terms = {"caller": peer, "call_id": order.call_id, "tool": order.tool, "price": listed.price, "own_call_id": None}
     home.write(commit, types.PEER_CALL_OPENED, {"peer": peer} | terms)
 
 
@@ -43,7 +43,7 @@ class Desk:
         home = self._home
         status, result, error = self._call(peer, order)
         unrun = status if status in (BLOCKED, ERROR) else ""
-        receipt = home.commit(lambda commit: receipts.issue(home, commit, signer, peer, order.call, unrun))
+        receipt = home.commit(lambda commit: receipts.issue(home, commit, signer, peer, order.call_id, unrun))
         return Outcome(status=status, result=values.tag(result), error=error, receipt=receipt)
 
     def close(self) -> None:
@@ -54,12 +54,12 @@ class Desk:
 
     def _call(self, peer: str, order: Order) -> tuple[Any, Any, str | None]:
         """Rules, budgets and exceptions are this system's own affair, so the peer is told only their kind."""
-        if self._home.read(lambda view: _is_forgotten(view, peer, order.call)):
+        if self._home.read(lambda view: _is_forgotten(view, peer, order.call_id)):
             return UNKNOWN, None, "It ran before, and its result has since been erased, or lost in a restore."
         session = self._session(peer)
         try:
             # Under the call's id as a key, a repeat gets the recorded outcome.
-            return OK, session.call(order.tool, values.untag(order.arguments), idempotency_key=order.call), None
+            return OK, session.call(order.tool, values.untag(order.arguments), idempotency_key=order.call_id), None
         except NeedsReview:
             return BLOCKED, None, "It is held there for review. Once a person approves it, make the call again."
         except Blocked as refusal:

@@ -30,7 +30,7 @@ class Entry(forms.Form, frozen=True, kw_only=True):
     """One side's account of a call: its receipt's `status`, or without a receipt what its own call says."""
 
     caller: forms.SystemId
-    call: forms.CallId
+    call_id: forms.CallId
     tool: forms.ToolName
     price: forms.Credits
     status: Literal["ok", "error", "timeout", "blocked", "unknown", "running", ""]
@@ -52,15 +52,15 @@ class Swap(forms.Form, frozen=True, kw_only=True):
 
 
 class Difference(msgspec.Struct, frozen=True, kw_only=True):
-    """`ours` and `theirs` are statuses, or `absent`. `own_call` is the id to resolve here, if one is unknown."""
+    """`ours` and `theirs` are statuses, or `absent`. `own_call_id` is the id to resolve here, if one is unknown."""
 
-    call: str
+    call_id: str
     caller: str
     tool: str
     ours: str
     theirs: str
     note: str
-    own_call: str | None
+    own_call_id: str | None
 
 
 class Settlement(msgspec.Struct, frozen=True, kw_only=True):
@@ -101,7 +101,7 @@ def crossings(view: View, peer: str, after: int = 0, limit: int = 2**62) -> list
 def answer_page(home: Home, signer: Signer, peer: str, cursor: Cursor) -> Page:
     """First issues the receipts that a crash, or a person's resolution, has left owing."""
     rows = home.read(lambda view: crossings(view, peer, cursor.after, PAGE))
-    if owing := [it.call for _, it in rows if it.caller == peer and it.status != OK]:
+    if owing := [it.call_id for _, it in rows if it.caller == peer and it.status != OK]:
         home.commit(lambda commit: [receipts.issue(home, commit, signer, peer, call) for call in owing])
 
     def page(view: View) -> Page:
@@ -168,12 +168,12 @@ def _accounts(home: Home, signer: Signer, line: Line) -> tuple[dict[Name, Entry]
             yield (page := answer_page(home, signer, line.row.id, Cursor(after=after)))
             after = page.next
 
-    ours = {(each.caller, each.call): each for page in own_pages() for each in page.entries}
+    ours = {(each.caller, each.call_id): each for page in own_pages() for each in page.entries}
     theirs: dict[Name, Entry] = {}
     cursor = Cursor()
     for _ in range((len(ours) + MOST_INVENTED) // PAGE + 1):
         page = line.ask("ledger", cursor, Page)
-        theirs |= {(each.caller, each.call): each for each in page.entries}
+        theirs |= {(each.caller, each.call_id): each for each in page.entries}
         if page.next is None:
             return ours, theirs
         cursor = Cursor(after=page.next)
@@ -189,7 +189,7 @@ def _take(home: Home, signer: Signer, row: PeerRow, given: Sequence[Signatures],
     if sound:
         home.commit(
             lambda commit: [
-                each.take(home, commit, signer, conceded_by=conceded.get(each.terms.call)) for each in sound
+                each.take(home, commit, signer, conceded_by=conceded.get(each.terms.call_id)) for each in sound
             ]
         )
 
@@ -200,7 +200,7 @@ def _held(home: Home, peer: str, names: Sequence[Name]) -> list[Signatures]:
 
 
 def _entry(home: Home, view: View, it: Crossing) -> Entry:
-    fields = {name: getattr(it, name) for name in ("caller", "call", "tool", "price")}
+    fields = {name: getattr(it, name) for name in ("caller", "call_id", "tool", "price")}
     fields["status"] = it.status or receipts.own_status(home, view, it)
     fields["signatures"] = bool(it.receipt) + it.countersigned
     return Entry(**fields)
@@ -227,7 +227,7 @@ def _balance(account: dict[Name, Entry], peer: str) -> int:
 def _difference(home: Home, view: View, peer: str, ours: Entry | None, theirs: Entry | None) -> Difference:
     entry = ours or theirs
     assert entry is not None
-    it = crossing(view.reader, peer, entry.caller, entry.call)
+    it = crossing(view.reader, peer, entry.caller, entry.call_id)
     own = it and receipts.own_call(view, it)
     open_here = own.id if it and own and receipts.own_status(home, view, it) == UNKNOWN else None
     here, there = ((side.status if side else "") or "absent" for side in (ours, theirs))
@@ -244,5 +244,11 @@ def _difference(home: Home, view: View, peer: str, ours: Entry | None, theirs: E
     else:
         note = "It has no receipt that both have signed."
     return Difference(
-        call=entry.call, caller=entry.caller, tool=entry.tool, ours=here, theirs=there, note=note, own_call=open_here
+        call_id=entry.call_id,
+        caller=entry.caller,
+        tool=entry.tool,
+        ours=here,
+        theirs=there,
+        note=note,
+        own_call_id=open_here,
     )

@@ -32,7 +32,7 @@ class PeerRow(msgspec.Struct, kw_only=True):
     witnessed_at: int | None = None
     diverged: str | None = None
     outcomes: dict[str, int] = {}  # of our calls to it, by the receipt's status; "" for those without one
-    microseconds: int = 0  # waited, for those that ended well
+    latency_us: int = 0  # the sum, for those that ended well
     served: int = 0
     earned: int = 0
     spent: int = 0
@@ -49,7 +49,7 @@ class PeerRow(msgspec.Struct, kw_only=True):
             failures=tried - good,
             unanswered=self.outcomes.get("", 0),
             success=100 * good // tried if tried else -1,
-            latency_ms=self.microseconds // good // 1000 if good else -1,
+            latency_ms=self.latency_us // good // 1000 if good else -1,
             served=self.served,
             records=self.records,
             retractions=self.retractions,
@@ -63,14 +63,14 @@ class Crossing(msgspec.Struct, kw_only=True):
 
     peer: str
     caller: str
-    call: str
+    call_id: str
     tool: str
     price: int
-    local: str | None = None  # the caller's latest own call under this id
+    own_call_id: str | None = None  # the caller's latest own call under this id
     status: str = ""
     revision: int = 0
     countersigned: bool = False
-    microseconds: int = 0
+    latency_us: int = 0
     receipt: int | None = None
 
 
@@ -138,11 +138,13 @@ def history_accepted(tables: Tables, envelope: Envelope, payload: Any) -> None:
 def request_accepted(tables: Tables, envelope: Envelope, payload: Any) -> None:
     tables.execute("DELETE FROM peer_nonces WHERE expires < ?", (envelope.ts // times.SECOND,))
     nonce = f"{payload['peer']} {payload['nonce']}"
-    tables.execute("INSERT INTO peer_nonces VALUES (?, ?)", (nonce, payload["expires"]))
+    tables.execute(
+        "INSERT INTO peer_nonces VALUES (?, ?)", (nonce, times.from_text(payload["expires_at"]) // times.SECOND)
+    )
 
 
 def refused(tables: Tables, envelope: Envelope, payload: Any) -> None:
-    kind, day = f"{payload['peer'] or ''} {payload['cause']}", envelope.ts // times.DAY
+    kind, day = f"{payload['peer'] or ''} {payload['code']}", envelope.ts // times.DAY
     rows = tables.query("SELECT recorded FROM peer_refusals WHERE id = ? AND day = ?", (kind, day))
     tables.execute("DELETE FROM peer_refusals WHERE id = ?", (kind,))
     tables.execute("INSERT INTO peer_refusals VALUES (?, ?, ?)", (kind, day, rows[0][0] + 1 if rows else 1))
@@ -150,17 +152,17 @@ def refused(tables: Tables, envelope: Envelope, payload: Any) -> None:
 
 def call_opened(tables: Tables, envelope: Envelope, payload: Any) -> None:
     with _crossing(tables, envelope, payload["peer"], payload) as it:
-        it.local = payload["local"]
+        it.own_call_id = payload["own_call_id"]
         if it.status != OK:
             it.price = payload["price"]
 
 
 def receipt_kept(tables: Tables, envelope: Envelope, payload: Any) -> None:
-    terms, countersigned = payload["provider"]["document"], payload["caller"]
+    terms, countersigned = payload["receipt"]["provider"]["document"], payload["receipt"]["caller"]
     with _crossing(tables, envelope, payload["peer"], terms) as it:
         it.status, it.revision, it.price = terms["status"], terms["revision"], terms["price"]
         it.countersigned, it.receipt = countersigned is not None, envelope.position
-        it.microseconds = countersigned["document"]["latency_us"] if countersigned else 0
+        it.latency_us = countersigned["document"]["latency_us"] if countersigned else 0
 
 
 def bundle_shared(tables: Tables, envelope: Envelope, payload: Any) -> None:
@@ -175,7 +177,7 @@ def bundle_received(tables: Tables, envelope: Envelope, payload: Any) -> None:
     with _changing(tables, payload) as row:
         entries = [(record, theirs, payload["scope"], record) for theirs, record in payload["filed"].items()]
         entries += [(proposal, theirs, payload["scope"], None) for theirs, proposal in payload.get("held", {}).items()]
-        entries += [(f"{row.id} {theirs}", theirs, 0, None) for theirs in payload["retracted"]]
+        entries += [(f"{row.id} {theirs}", theirs, 0, None) for theirs in payload["retractions"]]
         for key, theirs, scope, record in entries:
             origin = f"{row.id} {theirs}"
             known = bool(tables.query("SELECT 1 FROM peer_records WHERE origin = ? LIMIT 1", (origin,)))
@@ -200,10 +202,10 @@ def _changing(tables: Tables, payload: Any) -> Iterator[PeerRow]:
 @contextmanager
 def _crossing(tables: Tables, envelope: Envelope, peer: str, terms: Any) -> Iterator[Crossing]:
     """What the call counted for is taken out of the peer's totals, and put back once it has changed."""
-    key, it = f"{peer} {terms['caller']} {terms['call']}", crossing(tables, peer, terms["caller"], terms["call"])
+    key, it = f"{peer} {terms['caller']} {terms['call_id']}", crossing(tables, peer, terms["caller"], terms["call_id"])
     with _changing(tables, {"peer": peer}) as row:
         if it is None:
-            it = Crossing(peer=peer, **{name: terms[name] for name in ("caller", "call", "tool", "price")})
+            it = Crossing(peer=peer, **{name: terms[name] for name in ("caller", "call_id", "tool", "price")})
             tables.execute("INSERT INTO peer_calls VALUES (?, ?, ?, ?)", (key, peer, envelope.position, b""))
         else:
             _count(row, it, -1)
@@ -220,4 +222,4 @@ def _count(row: PeerRow, it: Crossing, sign: int) -> None:
     else:
         row.outcomes[it.status] = row.outcomes.get(it.status, 0) + sign
         row.spent += good * it.price
-        row.microseconds += good * it.microseconds
+        row.latency_us += good * it.latency_us
