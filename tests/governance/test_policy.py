@@ -104,6 +104,14 @@ def test_an_error_in_a_rule_denies(run, s):
 
 
 @only_sqlite
+def test_a_rules_id_cannot_pass_for_an_error_or_for_another_policys_rule(run, s):
+    run.policies.adopt('@id("log-evaluation-error") ' + ALLOW_ALL, actor=HUMAN)
+    assert s.observe("x").position
+    for taken in ("evaluation-error", "strict/evaluation-error"):
+        refused("invalid", run.policies.adopt, f'@id("{taken}") {ALLOW_ALL}', actor=HUMAN)
+
+
+@only_sqlite
 @pytest.mark.parametrize(
     "condition",
     [

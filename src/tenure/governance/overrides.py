@@ -15,7 +15,7 @@ from tenure.governance.proposals import filed
 from tenure.journal.view import Commit, View
 from tenure.ledger import types, values
 from tenure.ledger.envelope import Envelope
-from tenure.policy.verdict import EVALUATION_ERROR
+from tenure.policy.verdict import failed_to_evaluate
 from tenure.projections.proposals import BLOCKED
 from tenure.projections.sessions import scope_name
 from tenure.runs.life import Life
@@ -47,7 +47,7 @@ def grant(life: Life, proposal_id: str, actor: str, reason: str, expires: object
         rules = denied.check["rule_hits"]
         if denied.status != BLOCKED:
             raise Conflict(f"The proposal {denied.id} was not denied: it is {denied.status}. Approve it instead.")
-        if not denied.check["findings"] or any(rule.endswith(EVALUATION_ERROR) for rule in rules):  # law: PO-07
+        if not denied.check["findings"] or failed_to_evaluate(rules):  # law: PO-07
             raise Blocked(f"{rules[0]} refused this write, and no override lifts that. Change the write.", code="PO-07")
         author = denied.author(commit, life.id)
         payload = {

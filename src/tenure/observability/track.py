@@ -24,7 +24,7 @@ from tenure.ledger import types
 from tenure.ledger.envelope import Envelope, open_body
 from tenure.observability import claims, facts
 from tenure.observability.facts import Fact
-from tenure.policy.verdict import ALLOW, EVALUATION_ERROR
+from tenure.policy.verdict import ALLOW, EVALUATION_ERROR, failed_to_evaluate
 from tenure.runs.deaths import run_rows
 
 _Rows: TypeAlias = list[Fact]
@@ -137,7 +137,7 @@ class Track:
         if envelope.verdict == ALLOW:
             return rows
         hits = rows[0].rule_hits = tuple(check.get("rule_hits", ()))
-        if any(hit.endswith(EVALUATION_ERROR) for hit in hits):
+        if failed_to_evaluate(hits):
             rows.append(self._error("policy", envelope, EVALUATION_ERROR, **ids))
         if envelope.call:
             rows.append(self._row(facts.CALL_FINISHED, envelope, status=BLOCKED, **self._call(envelope)))

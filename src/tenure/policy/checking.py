@@ -107,6 +107,8 @@ def _annotation_fault(notes: dict[str, str | None], effect: str, ids: set[str]) 
     if unknown := sorted(set(notes) - set(_ANNOTATIONS)):
         return f"@{unknown[0]} is not an annotation. They are {', '.join('@' + name for name in _ANNOTATIONS)}."
     if rule_id := notes.get("id"):
+        if "/" in rule_id:  # it could pass for another policy's rule, in a verdict or an override
+            return f"the @id {brief(rule_id)} has a slash, which stands only after a policy's name. Use - or . instead."
         if rule_id in ids:
             return f"the @id {brief(rule_id)} is taken. Give each rule its own."
         ids.add(rule_id)

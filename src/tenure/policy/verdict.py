@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 from operator import attrgetter
 
@@ -96,6 +96,11 @@ class Bench:
         return known
 
 
+def failed_to_evaluate(rule_hits: Iterable[str]) -> bool:
+    """Whether a policy broke on the question. No rule's own id has a slash, or is this name."""
+    return any(hit.rpartition("/")[2] == EVALUATION_ERROR for hit in rule_hits)
+
+
 def _gist_by(fields: set[str]) -> Callable[[Question], object]:
     """What of a question the answer depends on. Keys that match the same patterns share one answer."""
     patterns = [each.removeprefix(KEY_LIKE) for each in fields if each.startswith(KEY_LIKE)]
@@ -135,7 +140,7 @@ def _ask(policy: Policy, question: Question, lifted: Collection[str]) -> Verdict
 
 
 def _combine(answers: Sequence[Verdict], combination: str) -> str:
-    if not answers or any(hit.endswith(EVALUATION_ERROR) for answer in answers for hit in answer.rule_hits):
+    if not answers or any(failed_to_evaluate(answer.rule_hits) for answer in answers):
         return DENY
     verdicts = [answer.verdict for answer in answers]
     needed = len(verdicts) // 2 + 1 if combination == "majority" else len(verdicts)
