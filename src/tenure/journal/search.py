@@ -38,6 +38,10 @@ def check_count(count: object, what: str) -> int:
     return count
 
 
+def no_such_run(run_id: str) -> NotFound:
+    return NotFound(f"There is no run {brief(run_id)}. `tenure runs` lists them.")
+
+
 def position_at(reader: Reader, instant: int) -> int:
     """The last position recorded by then. Times never go back, so a binary search needs no index."""
     later = "(SELECT ts FROM events WHERE position = (low + high + 1) / 2) > ?"
@@ -194,7 +198,7 @@ class Search:
                 "SELECT position, last_position, ending FROM runs WHERE id = ?", (check_name(run_id, "run_id"),)
             )
             if not rows:
-                raise NotFound(f"There is no run {brief(run_id)}. `tenure runs` lists them.")
+                raise no_such_run(run_id)
             after, through = max(after, rows[0][0] - 1), min(through, rows[0][1]) if rows[0][2] else through
         return after, through
 

@@ -8,8 +8,8 @@ import msgspec
 
 from tenure.basics import crashpoints, times
 from tenure.basics.identity import new_id, process_id
-from tenure.basics.names import brief
-from tenure.errors import Conflict, NotFound, Unavailable
+from tenure.errors import Conflict, Unavailable
+from tenure.journal.search import no_such_run
 from tenure.journal.view import Commit
 from tenure.ledger import types
 from tenure.ledger.envelope import Envelope
@@ -126,7 +126,7 @@ def take_over(commit: Commit, run: Booting, dead: list[tuple[RunRow, str]]) -> l
 def abandon(commit: Commit, database: Database, run: Booting, run_id: str, actor: str, reason: str) -> None:
     found = run_rows(commit.reader, "id = ?", (run_id,))
     if not found:
-        raise NotFound(f"There is no run {brief(run_id)}. `tenure runs` lists them.")
+        raise no_such_run(run_id)
     death = death_of(commit.reader, database, found[0]) if found[0].unended else None
     if death is None:
         state = "live" if found[0].unended else found[0].status

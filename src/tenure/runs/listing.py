@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from tenure.basics.names import Scope, brief, check_name, parse_scope, scope_text
+from tenure.basics.names import Scope, check_name, parse_scope, scope_text
 from tenure.basics.times import to_datetime
-from tenure.errors import NotFound
 from tenure.journal.paging import ALL, bound
+from tenure.journal.search import no_such_run
 from tenure.journal.view import View
 from tenure.projections import runs
 from tenure.projections.sessions import scope_ref
@@ -94,7 +94,7 @@ def page_of_runs(
 
 def one_run(view: View, database: Database, run_id: str) -> RunInfo:
     if not (found := list_runs(view, database, "id = ?", (check_name(run_id, "run's id"),))):
-        raise NotFound(f"There is no run {brief(run_id)}. `tenure runs` lists them.")
+        raise no_such_run(run_id)
     return found[0]
 
 

@@ -23,5 +23,5 @@ class Clock:
         self._now = times.to_datetime(times.start_of(moment, "The clock's time"))
 
     def advance(self, by: times.Duration | None = None, **units: float) -> None:
-        """Moves on by a length such as `"90d"`, or by `timedelta`'s units, such as `days=90`."""
-        self._now += timedelta(**units) if by is None else timedelta(microseconds=times.duration(by, "by"))
+        """Moves on by a length such as `"90d"`, and by `timedelta`'s units, such as `days=90`."""
+        self._now += timedelta(**units) + timedelta(microseconds=0 if by is None else times.duration(by, "by"))

@@ -3,37 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
+from tenure.basics.limits import DEFAULT_LIMITS, WIDEST_LIMITS, Limits
 from tenure.capabilities.contracts import as_builtins
 from tenure.errors import Invalid
 from tenure.ledger import values
 
 _DEEPEST = 50
+_NESTED = (Mapping, list, tuple)
 
 
 def storable(value: Any) -> Any:
     """The value itself if it can be stored. Else models and dataclasses become dicts, and any other object its text."""
-    return _storable(value, _DEEPEST)
+    return value if _fits(value, DEFAULT_LIMITS) else _converted(value, _DEEPEST, {})
 
 
-def _storable(value: Any, depth: int) -> Any:
-    with suppress(Invalid):
-        values.tag(value)
+def _converted(value: Any, depth: int, met: dict[int, tuple[Any, Any]]) -> Any:
+    """Each object is converted once, however often it is met. `met` keeps it alive, so that its id stays its own."""
+    if type(value) is str or (not isinstance(value, _NESTED) and _fits(value)):
         return value
+    if id(value) in met:
+        return met[id(value)][1]
     if depth == 0:
         return "(nested too deeply to record)"
+    met[id(value)] = value, "(holds itself)"
+    result: Any
     if isinstance(value, Mapping):
-        return {_key_text(key): _storable(each, depth - 1) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_storable(each, depth - 1) for each in value]
-    try:
-        return _storable(as_builtins(value), depth - 1)
-    except (TypeError, ValueError, RecursionError):
-        return str(value)
+        result = {_key(key): _converted(each, depth - 1, met) for key, each in value.items()}
+    elif isinstance(value, list | tuple):
+        result = [_converted(each, depth - 1, met) for each in value]
+    else:
+        try:
+            plain = as_builtins(value)
+            result = str(value) if plain is value else _converted(plain, depth - 1, met)
+        except (TypeError, ValueError, RecursionError):
+            result = str(value)
+    met[id(value)] = value, result
+    return result
 
 
-def _key_text(key: object) -> str:
+def _key(key: object) -> object:
     """The ledger takes no subclass of `str`, so a StrEnum member becomes its plain value."""
-    return str.__str__(key) if isinstance(key, str) else str(key)
+    if isinstance(key, str):
+        return str.__str__(key)
+    return key if not isinstance(key, tuple) and _fits(key) else str(key)
+
+
+def _fits(value: Any, limits: Limits = WIDEST_LIMITS) -> bool:
+    try:
+        values.tag(value, limits)
+    except Invalid:
+        return False
+    return True
