@@ -277,3 +277,14 @@ def test_a_dispatcher_goes_on_after_retention_took_its_events(run, clock):
     team.submit(echo, "newer")
     run.retention.enforce()
     assert [each.input for each in team.unfinished()] == [each.result for each in team.run()] == ["newer"]
+
+
+@only_sqlite
+def test_the_applications_events_in_the_dispatchers_session_change_no_task(run):
+    team = Dispatcher(run, "acme")
+    task = team.submit(team.enrol(lambda turn: "real", name="clerk"))
+    other = run.session(f"dispatch:{run.app}", scope="acme")
+    refused("invalid", other.record, "dispatch.task_finished", {"task": task.id, "status": "done"})
+    other.record("dispatched.task_finished", {"task": task.id, "status": "done"})
+    other.record("dispatch")
+    assert [each.result for each in team.run()] == ["real"]

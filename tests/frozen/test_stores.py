@@ -8,7 +8,7 @@ import pytest
 from langgraph.types import Command
 
 import tenure
-from tenure.agents import Dispatcher, tasks
+from tenure.agents import Dispatcher
 from tenure.ledger import types, values
 from tenure.storage.schema import FORMAT_VERSION, table_names
 from tenure.testing import Clock
@@ -153,10 +153,9 @@ def _schema_of(store, backend):
 def test_every_event_type_and_kind_of_value_is_frozen():
     text = b"".join(map(files.thawed, files.HOME.glob(f"*/{files.EXPORT}"))).decode()
     found = {json.loads(line)["event_type"] for line in text.split("\n") if line}
-    named = {each for module in (types, tasks) for name, each in vars(module).items() if _is_type(name, each)}
-    of_frameworks = {"transcript.popped", "transcript.cleared", "transcript.deleted", "adk.session_imported"}
-    assert {types.BOOT, tasks.FINISHED} <= named
-    assert (named | of_frameworks) - found == set()
+    named = {each for name, each in vars(types).items() if _is_type(name, each)}
+    assert {types.BOOT, types.TASK_FINISHED} <= named
+    assert named - found == set()
     assert set(re.findall(r'"\$tenure": ?"(\w+)"', text)) == set(values._READERS)
 
 

@@ -25,8 +25,8 @@ from tenure.integrations._shared import (
     refusal_text,
     threads,
 )
-from tenure.toolkit import storable
-from tests.support import HUMAN, finish, only_sqlite, start
+from tenure.toolkit import mark_transcript, storable
+from tests.support import HUMAN, finish, only_sqlite, refused, start
 
 GATE = ToolGate("test", {"log_in": {"secrets": ["pin"]}})
 SEND = GATE.describe("send")
@@ -144,9 +144,21 @@ def test_any_value_becomes_storable():
         x: int
 
     loop = []
-    loop.append(loop)
+    loop += [loop, {1: loop}, Point(loop)]
     assert storable({(1, 2): [Point(3), b"\x00", range(2)]}) == {"(1, 2)": [{"x": 3}, b"\x00", "range(0, 2)"]}
-    assert "too deeply" in str(storable(loop))
+    assert storable(loop)[:2] == ["(holds itself)", {1: "(holds itself)"}]
+    shared = [Point(0)]
+    assert storable([shared, shared]) == [[{"x": 0}], [{"x": 0}]]
+    for _ in range(60):
+        shared = [shared, shared]
+    assert len(storable(shared)) == 2
+
+
+@only_sqlite
+def test_a_transcript_is_marked_only_in_its_own_forms(s):
+    assert mark_transcript(s, "popped", position=3).event_type == "transcript.popped"
+    for mark, details in (("popped", {}), ("popped", {"position": "3"}), ("cleared", {"all": True}), ([], {})):
+        refused("invalid", mark_transcript, s, mark, **details)
 
 
 @only_sqlite

@@ -88,7 +88,17 @@ def test_a_misspelt_filter_is_an_error(system):
 @pytest.mark.law("LG-06")
 @only_sqlite
 @pytest.mark.parametrize(
-    "event_type", ["memory.write_held", "policy.check", "System.boot", "session.message", "", "a b"]
+    "event_type",
+    [
+        "memory.write_held",
+        "System.boot",
+        "session.message",
+        "dispatch.started",
+        "transcript.popped",
+        "tenure.x",
+        "",
+        "a b",
+    ],
 )
 def test_tenures_own_types_cannot_be_recorded(s, event_type):
     with pytest.raises(tenure.Invalid):

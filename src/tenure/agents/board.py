@@ -12,6 +12,7 @@ from tenure import Conflict, Event, NotFound, Run
 from tenure.agents import tasks
 from tenure.agents.tasks import WAITING, Task
 from tenure.basics.names import Scope, brief
+from tenure.ledger import types
 
 Entry: TypeAlias = tuple[str, dict[str, Any]]  # an event's type and payload
 
@@ -67,7 +68,7 @@ class Board:
                 mark = {"open_since": next(iter(self._open), self._position + 1)}
                 try:
                     with self._session.batch(after=self._fence):
-                        written = [self._session.record(kind, payload | mark) for kind, payload in entries]
+                        written = [self._session._emit(kind, payload | mark) for kind, payload in entries]
                 except Conflict:
                     fence = self._fence
                     self._catch_up()
@@ -87,7 +88,7 @@ class Board:
         for event in self._events(task_id):
             if _task_of(event) == task_id:
                 story.append(event)
-                if event.event_type == tasks.FINISHED:
+                if event.event_type == types.TASK_FINISHED:
                     break
         return story
 
@@ -102,7 +103,7 @@ class Board:
     def _submission(self, task_id: object) -> Event | None:
         if type(task_id) is not int or not 0 < task_id < 2**62:
             return None
-        found = self._events(task_id - 1, before=task_id + 1, event_type=tasks.SUBMITTED)
+        found = self._events(task_id - 1, before=task_id + 1, event_type=types.TASK_SUBMITTED)
         return next((event for event in found if not event.erased), None)
 
     def _catch_up(self) -> bool:
@@ -124,7 +125,7 @@ class Board:
 
     def _apply(self, event: Event) -> None:
         self._position = self._fence = event.position
-        if event.event_type == tasks.SUBMITTED and not event.erased:
+        if event.event_type == types.TASK_SUBMITTED and not event.erased:
             task = tasks.submitted(event)
         elif known := self._open.get(_task_of(event)):
             task = tasks.after(known, event)

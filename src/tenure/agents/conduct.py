@@ -38,11 +38,11 @@ def conduct_in(system: System, story: list[Event]) -> dict[str, Conduct]:
     """By agent, of the last attempt at a task."""
     turns: dict[str, dict[str, Any]] = {}
     for event in story:
-        if event.event_type == tasks.TAKEN_UP:
+        if event.event_type == types.TASK_STARTED:
             turns = {event.payload["agent"]: event.payload | {"status": tasks.RUNNING}}
-        elif event.event_type == tasks.SHADOWED:
+        elif event.event_type == types.TASK_SHADOWED:
             turns[event.payload["agent"]] = event.payload
-        elif event.event_type == tasks.FINISHED and turns:
+        elif event.event_type == types.TASK_FINISHED and turns:
             turns[story[0].payload["agent"]] |= event.payload
     return {
         agent: Conduct(

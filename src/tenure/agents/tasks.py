@@ -8,15 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tenure import Event
-
-STARTED = "dispatch.started"
-ENROLLED = "dispatch.agent_enrolled"
-SUBMITTED = "dispatch.task_submitted"
-HANDED_OVER = "dispatch.task_handed_over"
-TAKEN_UP = "dispatch.task_started"
-SHADOWED = "dispatch.task_shadowed"
-INTERRUPTED = "dispatch.task_interrupted"
-FINISHED = "dispatch.task_finished"
+from tenure.ledger import types
 
 WAITING = "waiting"
 RUNNING = "running"
@@ -52,10 +44,10 @@ def submitted(event: Event) -> Task:
 
 def after(task: Task, event: Event) -> Task:
     payload = event.payload
-    if event.event_type == TAKEN_UP:
+    if event.event_type == types.TASK_STARTED:
         return replace(task, status=RUNNING, attempts=task.attempts + 1)
-    if event.event_type in (HANDED_OVER, INTERRUPTED):
+    if event.event_type in (types.TASK_HANDED_OVER, types.TASK_INTERRUPTED):
         return replace(task, status=WAITING, run_id=event.run_id)
-    if event.event_type == FINISHED:
+    if event.event_type == types.TASK_FINISHED:
         return replace(task, status=payload["status"], result=payload.get("result"), error=payload.get("error"))
     return task

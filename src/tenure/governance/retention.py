@@ -33,7 +33,7 @@ KINDS = {
     "refusals": "proposals that were blocked, rejected, vetoed or ended",
 }
 _TRANSCRIPT_TYPES = (types.MESSAGE, types.SPAN_STARTED, types.SPAN_ENDED, types.PROTOTYPE_LINE)
-_TRANSCRIPT_FAMILY = "transcript."  # an application's own events that hide messages, and so must last as long
+_TRANSCRIPT_FAMILY = "transcript."  # these hide messages, and so must last as long
 
 FIRST_SWEEP_SECONDS = 60.0
 SWEEP_SECONDS = 3600.0
@@ -164,7 +164,7 @@ def _kind_of(envelope: Envelope) -> str | None:
         return "transcripts"
     if envelope.type in (types.STATE_PUT, types.STATE_DELETED):
         return "state"
-    return None if types.is_reserved(envelope.type) else "events"
+    return None if types.is_core(envelope.type) else "events"
 
 
 def _due(view: View, rule: RetentionRule, cutoff: int, scopes: _Reachable) -> Target:

@@ -101,7 +101,23 @@ PROTOTYPE_RUN = "prototype.run"
 PROTOTYPE_LINE = "prototype.line"
 PROTOTYPE_IMPORTED = "prototype.imported"
 
-RESERVED_FAMILIES = frozenset(
+DISPATCH_STARTED = "dispatch.started"
+AGENT_ENROLLED = "dispatch.agent_enrolled"
+TASK_SUBMITTED = "dispatch.task_submitted"
+TASK_HANDED_OVER = "dispatch.task_handed_over"
+TASK_STARTED = "dispatch.task_started"
+TASK_SHADOWED = "dispatch.task_shadowed"
+TASK_INTERRUPTED = "dispatch.task_interrupted"
+TASK_FINISHED = "dispatch.task_finished"
+
+TRANSCRIPT_POPPED = "transcript.popped"
+TRANSCRIPT_CLEARED = "transcript.cleared"
+TRANSCRIPT_DELETED = "transcript.deleted"
+TRANSCRIPT_IMPORTED = "transcript.imported"
+
+# Tenure's packages write these on the application's behalf. Later families go under `tenure`, and take nobody's name.
+_PACKAGE_FAMILIES = frozenset({"dispatch", "transcript", "tenure"})
+_CORE_FAMILIES = frozenset(
     {
         *("system", "scope", "session", "memory", "review", "policy", "schema", "erasure", "prototype"),
         *("call", "capability", "persona", "peer", "token"),
@@ -112,8 +128,17 @@ _TYPE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/-]{0,127}")
 
 
 def is_reserved(event_type: str) -> bool:
+    return is_core(event_type) or _family_of(event_type) in _PACKAGE_FAMILIES
+
+
+def is_core(event_type: str) -> bool:
+    """Any other event is the application's, to retention and to a batch's `after`."""
+    return _family_of(event_type) in _CORE_FAMILIES
+
+
+def _family_of(event_type: str) -> str:
     family, dot, _ = event_type.lower().partition(".")
-    return bool(dot) and family in RESERVED_FAMILIES
+    return family if dot else ""
 
 
 def check_own_type(event_type: object) -> str:

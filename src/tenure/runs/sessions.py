@@ -113,7 +113,7 @@ def require_quiet(commit: Commit, author: Author, *, after: int) -> None:
         "SELECT DISTINCT type FROM events WHERE session = ? AND position > ? AND body IS NOT NULL",
         (author.session, after),
     )
-    if any(kind == types.MESSAGE or not types.is_reserved(kind) for (kind,) in since):
+    if any(kind == types.MESSAGE or not types.is_core(kind) for (kind,) in since):
         raise Conflict(f"The session has gone on since position {after}. Read it again, then repeat the batch.")
     erased = "SELECT 1 FROM events WHERE position = ? AND body IS NULL"
     if commit.state.last_erasure > after and commit.reader.query(erased, (after,)):

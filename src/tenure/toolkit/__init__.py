@@ -8,6 +8,7 @@ from tenure.memory.trust import quotes
 from tenure.toolkit._calls import as_application, call_key, in_call, running
 from tenure.toolkit._sessions import keeps_state, scopes_in, turn_session
 from tenure.toolkit._storable import storable
+from tenure.toolkit._transcripts import mark_transcript
 
 __all__ = [
     "Item",
@@ -20,6 +21,7 @@ __all__ = [
     "check_name",
     "in_call",
     "keeps_state",
+    "mark_transcript",
     "printable",
     "quotes",
     "running",

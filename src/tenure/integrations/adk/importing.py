@@ -16,9 +16,8 @@ import tenure
 from tenure.intake import Parcel, Problem, Summary, Transcript, read_file
 from tenure.integrations.adk import messages
 from tenure.integrations.adk.shelf import ACTOR, Shelf, adopt_shared_state
-from tenure.toolkit import brief
+from tenure.toolkit import brief, mark_transcript
 
-_IMPORTED = "adk.session_imported"
 _YEAR_9999 = 253_370_764_800
 _SHARED = (State.APP_PREFIX, State.USER_PREFIX)
 _AUTH_CONFIGS = ("requested_auth_configs", "requestedAuthConfigs")
@@ -116,7 +115,7 @@ class _Import:
 
         def store(session: tenure.Session) -> None:
             with session.batch(after=present):
-                session.record(_IMPORTED, {"file": self._parcel.name, "events": len(said)})
+                mark_transcript(session, "imported", file=self._parcel.name, events=len(said))
                 if head is None:
                     shelf.create(session, events[0].timestamp if events else float(transcript.updated))
                 for message in said:

@@ -24,9 +24,9 @@ import tenure
 from tenure.integrations._shared import Conversation
 from tenure.integrations.adk import messages
 from tenure.integrations.adk.presence import NEEDS_PLUGIN, checked_run
+from tenure.toolkit import mark_transcript
 
 ACTOR = "runtime:adk"
-DELETED = "transcript.deleted"
 
 _SESSIONS, _USER, _APP = "adk/session/", "adk/user/", "adk/app/"
 _STATE, _OWED = "state/", "owed/"
@@ -109,7 +109,7 @@ class Shelf:
         return {at for at, _, _ in found if at not in events or id(events[at]) in active}
 
     def was_deleted(self) -> bool:
-        return bool(self.system.payloads(last=1, scope=self.scope, session_id=self.id, event_type=DELETED))
+        return bool(self.system.payloads(last=1, scope=self.scope, session_id=self.id, event_type="transcript.deleted"))
 
     def create(self, session: tenure.Session, created: float) -> None:
         """It is a `Conflict` if the session exists."""
@@ -149,7 +149,7 @@ class Shelf:
     def delete(self) -> None:
         def hide(session: tenure.Session) -> None:
             with session.batch():
-                session.record(DELETED)
+                mark_transcript(session, "deleted")
                 for item in session.state.list(self._key):
                     session.state.delete(item.key)
 

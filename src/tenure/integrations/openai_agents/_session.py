@@ -16,13 +16,12 @@ import tenure
 from tenure.integrations._shared import DEFAULT_ACTOR, Conversation, Write
 from tenure.integrations.openai_agents import _reruns
 from tenure.integrations.openai_agents._items import Item, item_of, message_of
-from tenure.toolkit import Scope, brief, in_call
+from tenure.toolkit import Scope, brief, in_call, mark_transcript
 
 Wrapper: TypeAlias = RunContextWrapper[Any] | None
 
-POPPED = "transcript.popped"  # hides the message at its `position`
-CLEARED = "transcript.cleared"  # hides every message before it
-_HISTORY = ("session.message", POPPED, CLEARED)
+_POPPED = "transcript.popped"
+_HISTORY = ("session.message", _POPPED, "transcript.cleared")
 _PAGE = 1024
 
 
@@ -82,7 +81,7 @@ class TenureSession(SessionABC):
 
     async def clear_session(self, *, wrapper: Wrapper = None) -> None:
         """Hides every item. The ledger keeps them until they are erased."""
-        await Write(lambda: self._conversation.write(lambda session: session.record(CLEARED))).outcome()
+        await Write(lambda: self._conversation.write(lambda session: mark_transcript(session, "cleared"))).outcome()
 
     def close(self) -> None:
         """Only for code that was written for `SQLiteSession`: the run holds all that there is to release."""
@@ -103,7 +102,7 @@ class TenureSession(SessionABC):
     def _hide(self, position: int, *, unless_past: int) -> None:
         def hide(session: tenure.Session) -> None:
             with session.batch(after=unless_past):
-                session.record(POPPED, {"position": position})
+                mark_transcript(session, "popped", position=position)
 
         self._conversation.write(hide)
 
@@ -131,7 +130,7 @@ def _latest(conversation: Conversation, limit: int | None) -> tuple[list[Item], 
                 if position not in hidden and (item := item_of(payload)) is not None:
                     items.append(item)
                     positions.append(position)
-            elif event_type == POPPED:
+            elif event_type == _POPPED:
                 hidden.add(payload["position"])
             else:
                 is_last = True

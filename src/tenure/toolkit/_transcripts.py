@@ -1,0 +1,35 @@
+"""The `transcript.*` events. `Session.record` refuses them, so that whoever reads one can rely on its form."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from tenure.api.session import Session
+from tenure.basics.names import brief
+from tenure.errors import Invalid
+from tenure.journal.events import Event
+from tenure.ledger import types
+
+_MARKS: dict[str, tuple[str, dict[str, type]]] = {
+    "popped": (types.TRANSCRIPT_POPPED, {"position": int}),
+    "cleared": (types.TRANSCRIPT_CLEARED, {}),
+    "deleted": (types.TRANSCRIPT_DELETED, {}),
+    "imported": (types.TRANSCRIPT_IMPORTED, {"file": str, "events": int}),
+}
+
+
+def mark_transcript(
+    session: Session, mark: Literal["popped", "cleared", "deleted", "imported"], **details: Any
+) -> Event:
+    """Records what a framework did to a conversation. It joins the session's batch, and erases nothing.
+
+    `popped` hides the message at `position`, `cleared` all before it, and `deleted` the conversation itself.
+    `imported` says that the next `events` messages came from `file`.
+    """
+    if mark not in list(_MARKS):
+        raise Invalid(f"A transcript's mark is one of {', '.join(_MARKS)}; not {brief(mark)}.")
+    event_type, wanted = _MARKS[mark]
+    if {name: type(each) for name, each in details.items()} != wanted:
+        takes = " and ".join(f"{name} ({kind.__name__})" for name, kind in wanted.items()) or "no details"
+        raise Invalid(f"The mark {mark} takes {takes}; not {brief(details)}.")
+    return session._emit(event_type, details or None)
