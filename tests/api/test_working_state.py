@@ -118,3 +118,13 @@ def test_usage_is_checked(s):
     assert s.usage("small", input_tokens=7, latency=0.25).payload["latency_us"] == 250_000
     refused("invalid", s.usage, "small", output_tokens=-1)
     refused("invalid", s.usage, "small", latency=math.nan)
+
+
+def test_a_change_belongs_to_the_span_that_made_it(s):
+    with s.batch(), s.span("turn"):
+        inner = s.span_id
+        s.state.put("cursor", 1)
+        s.state.put("cursor", 2)
+        s.state.delete("cursor")
+    s.state.put("cursor", 3)
+    assert [event.span_id for event in s.events(event_type="session.state_*")] == [inner, inner, inner, s.span_id]

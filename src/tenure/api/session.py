@@ -65,7 +65,7 @@ class Session:
         self.trace_id = opening.trace_id
         self.scope = parse_scope(scope)
         self.memory = Memory(life.journal, tuple(dict.fromkeys((scope, *reads))), draft=self._draft)
-        self.state = SessionState(life.journal, scope, self._change)
+        self.state = SessionState(life.journal, scope, self._change, partial(flow_of, self))
 
     @property
     def span_id(self) -> str:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from tenure.api.flows import Flow
 from tenure.basics import times
 from tenure.basics.names import brief, check_name
 from tenure.errors import Conflict
@@ -82,8 +83,11 @@ class State:
 class SessionState(State):
     """`session.state`: also writes it. A change is an event of the session, and joins its batch."""
 
-    def __init__(self, journal: Journal, scope: str, submit: Callable[[Change], None]) -> None:
+    def __init__(
+        self, journal: Journal, scope: str, submit: Callable[[Change], None], flow: Callable[[], Flow]
+    ) -> None:
         super().__init__(journal, scope)
+        self._flow = flow
         self._submit = submit
 
     def put(self, key: str, value: Any, *, ttl: times.Duration | None = None, if_position: int | None = None) -> None:
@@ -92,7 +96,8 @@ class SessionState(State):
         entry = {"key": check_name(key, "key", limits), "value": values.tag(value, limits, "value")}
         lasts = None if ttl is None else times.duration(ttl, "ttl")
         expected = None if if_position is None else check_count(if_position, "if_position")
-        first_body = seal_body(entry, limits)
+        span = self._flow().span
+        first_body = seal_body(entry, limits, span)
 
         def change(commit: Commit, author: Author) -> None:
             rows = commit.reader.query(_STANDING, (author.scope, key))
@@ -105,17 +110,19 @@ class SessionState(State):
             if lasts is not None and (end := times.to_end_text(times.capped(commit.now + lasts))):
                 stamps["expires_at"] = end
             envelope = author.envelope(types.STATE_PUT, because=(rows[0][0],) if rows else ())
-            commit.append(envelope, seal_body(entry | stamps) if stamps else first_body, entry | stamps)
+            commit.append(envelope, seal_body(entry | stamps, span=span) if stamps else first_body, entry | stamps)
 
         self._submit(change)
 
     def delete(self, key: str) -> None:
         """Hides the key's item, if it has one. Its values stay in the ledger until they are erased."""
-        check_name(key, "key", self._journal.limits)
+        entry = {"key": check_name(key, "key", self._journal.limits)}
+        span = self._flow().span
 
         def change(commit: Commit, author: Author) -> None:
             if rows := commit.reader.query(_STANDING, (author.scope, key)):
-                commit.write(author.envelope(types.STATE_DELETED, because=(rows[0][0],)), {"key": key})
+                envelope = author.envelope(types.STATE_DELETED, because=(rows[0][0],))
+                commit.append(envelope, seal_body(entry, span=span), entry)
 
         self._submit(change)
 
