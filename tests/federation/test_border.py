@@ -232,3 +232,17 @@ def test_a_peer_crosses_no_red_line(mill, bakery, lorries):
     # To carry state on unannounced: a peer's tool can't be offered to a third.
     refused("invalid", bakery.offer, Offer("mill.deliver", "*"))
     assert lorries == [] and [run.id for run in mill.system.runs()] == [run.id for run in runs]
+
+
+def test_a_count_of_refusals_outlives_a_failed_write(mill, monkeypatch):
+    def away(*given):
+        raise tenure.Unavailable("The store is away.")
+
+    monkeypatch.setattr(refusals, "A_DAY", 1)
+    for _ in range(3):
+        assert mill.answer("/peer/witness", {}, b"{}") == "bad_signature"
+    with monkeypatch.context() as patch:
+        patch.setattr(type(mill.run._life), "write", away)
+        refused("unavailable", mill.border.close)
+    mill.border.close()
+    assert mill.payloads("peer.refusals_counted") == [{"codes": {"bad_signature": 2}}]

@@ -1,8 +1,11 @@
 """Calls across the border, their receipts, and the settling of two ledgers."""
 
 import json
+import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -12,7 +15,9 @@ import pytest
 
 import tenure
 from tenure.capabilities import Budget, Descriptor
-from tenure.federation import Offer, settlement, witnessing
+from tenure.federation import Offer, accounts, messages, settlement, witnessing
+from tenure.federation.home import Home
+from tenure.federation.line import Line
 from tests.federation.support import both_backends, losing
 from tests.support import HUMAN, held, refused
 
@@ -210,6 +215,7 @@ def test_a_call_that_was_paid_for_does_not_run_again_after_its_erasure(mill, bak
 
 
 def test_a_settlement_pages_mends_and_lists_a_call_that_never_arrived(mill, bakery, lorries, monkeypatch):
+    monkeypatch.setattr(accounts, "PAGE", 2)
     monkeypatch.setattr(settlement, "PAGE", 2)
     mill.on_the_way = losing("receipts", after_it_acted=False)
     for _ in range(5):
@@ -313,3 +319,34 @@ def test_an_old_checkpoint_that_arrives_late_raises_no_alarm(mill, bakery):
     late = bakery.request(mill, history={"since": 0, "checkpoint": str(bakery.system.checkpoint()), "proof": []})
     bakery.peers.witness("mill")
     assert json.loads(mill.border.handle(*late).body)["diverged"] is None
+
+
+def test_an_answer_that_is_cut_too_long_or_dripped_is_no_answer_and_no_forgery(mill, bakery, monkeypatch):
+    def cut(handle, *request):
+        reply = handle(*request)
+        return messages.Reply(200, reply.headers | {"content-length": str(len(reply.body))}, reply.body[:-9])
+
+    mill.on_the_way = cut
+    assert "IncompleteRead" in str(refused("no_answer", bakery.peers.witness, "mill"))
+    mill.on_the_way = lambda handle, *request: handle(*request)
+    monkeypatch.setattr(messages, "LARGEST_ANSWER", 99)
+    assert "longer than 99 bytes" in str(refused("no_answer", bakery.peers.witness, "mill"))
+
+    def drip(listener):
+        with suppress(OSError), listener.accept()[0] as caller:
+            caller.sendall(b"HTTP/1.1 200 OK\r\nSlow: ")
+            while True:
+                caller.sendall(b"a")
+                time.sleep(0.01)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        pool.submit(drip, listener)
+        bakery.pin(mill, address=f"http://127.0.0.1:{listener.getsockname()[1]}")
+        line = Line(Home(bakery.run), "mill", timeout=0.1)
+        assert "TimeoutError" in str(refused("no_answer", line.ask, "witness", {}, dict))
+    assert bakery.causes() == []
+
+
+def test_settings_for_a_peers_tools_are_never_dropped(bakery, lorries):
+    for tools in ({"*": {"timeout": 5}}, {"quote": 5}, ["quote"], {"quote": {1: 2}}):
+        refused("invalid", bakery.peers.connect, "mill", tools=tools)

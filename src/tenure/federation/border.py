@@ -10,8 +10,9 @@ from typing import Any
 import tenure
 from tenure.basics import times
 from tenure.errors import Blocked, Conflict, TenureError
-from tenure.federation import forms, messages, pins, serving, settlement, witnessing
+from tenure.federation import accounts, forms, messages, pins, serving, settlement, witnessing
 from tenure.federation.home import Home
+from tenure.federation.line import witness_both_ways
 from tenure.federation.messages import Answer, Frame, Refusal, Reply, Stamp
 from tenure.federation.offers import Offer, Offers, Order
 from tenure.federation.refusals import Refusals
@@ -74,11 +75,13 @@ class Border:
         for row in self._home.read(lambda view: peer_rows(view.reader)):
             if row.address and not row.removed:
                 with suppress(TenureError):  # `witnessed_at` shows how long it has been away
-                    settlement.witness_both_ways(self._home, row.id)
+                    witness_both_ways(self._home, row.id)
 
     def close(self) -> None:
-        self._refusals.flush()
-        self._desk.close()
+        try:
+            self._refusals.flush()
+        finally:
+            self._desk.close()
 
     @cached_property
     def _restored_at(self) -> int:
@@ -125,7 +128,7 @@ class Border:
         if route == "receipts":
             return settlement.answer_swap(home, signer, row, forms.read(settlement.Swap, content, "request"))
         if route == "ledger":
-            return settlement.answer_page(home, signer, row.id, forms.read(settlement.Cursor, content, "request"))
+            return accounts.answer_page(home, signer, row.id, forms.read(accounts.Cursor, content, "request"))
         forms.read(forms.Form, content, "request")
         return self._offers.listing(row.id) if route == "offers" else {}
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 from tenure.basics.names import brief, printable
 from tenure.calls.history import OF_TOOL, call_row, call_rows
@@ -24,27 +25,26 @@ from tenure.ledger import types, values
 from tenure.projections.peers import PROVIDER
 
 # What the caller may declare. The rest is the peer's to say, and a peer's result is never evidence.
-OWN_FIELDS = ("timeout", "retries", "backoff", "fallback", "budgets", "secrets", "destructive")
+_OWN_FIELDS = ("timeout", "retries", "backoff", "fallback", "budgets", "secrets", "destructive")
 _COUNTERSIGNING_SECONDS = 5.0
 
+_Fields: TypeAlias = Mapping[str, Any]
 
-def connect(home: Home, peer: pins.Peer | str, settings: dict[str, dict[str, Any]]) -> list[Descriptor]:
-    """Registers what the peer offers now, and takes off what it no longer does. `settings` are by tool, or "*"."""
-    for fields in settings.values():
-        if unknown := set(fields) - set(OWN_FIELDS):
-            raise Invalid(f"{brief(min(unknown))} can't be set for a peer's tool. Choose from {', '.join(OWN_FIELDS)}.")
-        Descriptor("a peer's tool", **fields)
+
+def connect(home: Home, peer: pins.Peer | str, shared: _Fields, by_tool: Mapping[str, _Fields]) -> list[Descriptor]:
+    """Registers what the peer offers now, and takes off what it no longer does."""
+    _check_settings(shared, by_tool)
     run, line = home.run, Line(home, peer)
     line.ask("witness", {}, forms.Form)  # so that if we were restored, the peer knows before our first call
     offers, row = line.ask("offers", {}, Listing).offers, line.row
-    if missing := settings.keys() - {"*", *(each.tool for each in offers)}:
+    if missing := by_tool.keys() - {each.tool for each in offers}:
         raise Invalid(
             f"{row.name} doesn't offer {brief(min(missing))}. `tenure peer tools {row.name}` lists its tools."
         )
     known = {each.name: each.provider for each in run.capabilities.registered()}
     provider, found = f"{PROVIDER}{row.id}", []
     for listed in offers:
-        name, own = f"{row.name}.{listed.tool}", settings.get("*", {}) | settings.get(listed.tool, {})
+        name, own = f"{row.name}.{listed.tool}", {**shared, **by_tool.get(listed.tool, {})}
         try:
             if known.get(name, provider) != provider:
                 raise Invalid("A tool of this system has that name.")
@@ -56,6 +56,17 @@ def connect(home: Home, peer: pins.Peer | str, settings: dict[str, dict[str, Any
     for name in {name for name in known if known[name] == provider} - {each.name for each in found}:
         run.capabilities.unregister(name)
     return found
+
+
+def _check_settings(shared: _Fields, by_tool: Mapping[str, _Fields]) -> None:
+    if not isinstance(by_tool, Mapping) or not all(
+        isinstance(tool, str) and isinstance(fields, Mapping) for tool, fields in by_tool.items()
+    ):
+        raise Invalid(f"tools has the fields of each tool, as in {{'quote': {{'timeout': 5}}}}; not {brief(by_tool)}.")
+    for fields in (shared, *by_tool.values()):
+        if unknown := [name for name in fields if name not in _OWN_FIELDS]:
+            raise Invalid(f"{brief(unknown[0])} can't be set for a peer's tool. Choose from {', '.join(_OWN_FIELDS)}.")
+        Descriptor("a peer's tool", **fields)
 
 
 def _descriptor(name: str, provider: str, listed: Listed, own: dict[str, Any]) -> Descriptor:

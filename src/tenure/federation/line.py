@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import http.client
-from collections.abc import Callable
-from contextlib import closing, suppress
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -81,12 +83,21 @@ class Line:
             if sending:
                 sending()
             try:
-                connection.request("POST", path, body, headers)
-                with connection.getresponse() as response:
-                    named = {name.lower(): value for name, value in response.getheaders()}
-                    return Reply(response.status, named, response.read(messages.LARGEST_ANSWER))
-            except (OSError, http.client.HTTPException) as error:
+                with _cut_after(self.timeout, connection.sock):
+                    connection.request("POST", path, body, headers)
+                    with connection.getresponse() as response:
+                        return self._whole(response)
+            except (OSError, ValueError, http.client.HTTPException) as error:
                 raise self._no_answer(f"the connection failed ({type(error).__name__})") from None
+
+    def _whole(self, response: http.client.HTTPResponse) -> Reply:
+        """A part of an answer would fail its signature, and the peer would be blamed for a forgery."""
+        body = response.read(messages.LARGEST_ANSWER + 1)
+        if len(body) > messages.LARGEST_ANSWER:
+            raise self._no_answer(f"it is longer than {messages.LARGEST_ANSWER} bytes")
+        if response.length:  # what was announced, and hasn't come
+            raise http.client.IncompleteRead(b"", response.length)
+        return Reply(response.status, {name.lower(): value for name, value in response.getheaders()}, body)
 
     def _take_in(self, reply: Reply, fingerprint: str, since: int | None) -> Answer:
         home = self._home
@@ -116,3 +127,31 @@ class Line:
         return Unavailable(
             f"No good answer came from {self.row.name} at {self.row.address}: {cause}.", code="no_answer"
         )
+
+
+@contextmanager
+def _cut_after(seconds: float, line: socket.socket) -> Iterator[None]:
+    """A socket's timeout begins again with each byte, so a peer that dripped its answer could hold us for good."""
+    late = threading.Event()
+
+    def cut() -> None:
+        late.set()
+        with suppress(OSError):
+            socket.socket.shutdown(line, socket.SHUT_RDWR)  # beneath TLS, whose state is the reading thread's
+
+    timer = threading.Timer(seconds, cut)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        if late.is_set():
+            raise TimeoutError
+
+
+def witness_both_ways(home: Home, peer: pins.Peer | str) -> Line:
+    line = Line(home, peer)
+    for _ in range(2):
+        line.ask("witness", {}, forms.Form)
+    return line

@@ -11,9 +11,10 @@ from tenure.audit.signing import Signed
 from tenure.basics.names import Scope, check_actor, check_reason, require_human
 from tenure.capabilities import Descriptor
 from tenure.errors import Conflict
-from tenure.federation import calling, cards, pins, receipts, receiving, settlement, sharing
+from tenure.federation import accounts, calling, cards, pins, receipts, receiving, settlement, sharing
 from tenure.federation.cards import Document
 from tenure.federation.home import Home
+from tenure.federation.line import witness_both_ways
 from tenure.federation.pins import Peer
 from tenure.journal.view import Commit, View
 from tenure.ledger import types
@@ -42,7 +43,7 @@ class Peers:
         """The latest receipt of each call with a peer, in both directions, oldest first."""
 
         def find(view: View) -> builtins.list[receipts.Receipt]:
-            rows = settlement.crossings(view, pins.find(view, peer, removed_too=True).id)
+            rows = accounts.crossings(view, pins.find(view, peer, removed_too=True).id)
             return [receipts.describe(held) for _, it in rows if (held := receipts.held(view, it))]
 
         return self._home.read(find)
@@ -70,12 +71,11 @@ class Peers:
 
         `fields` are the descriptor's fields that are yours to set, such as `budgets`; `tools` has them by tool.
         """
-        settings = {name: dict(given) for name, given in (tools or {}).items()}
-        return calling.connect(self._home, peer, settings | {"*": fields})
+        return calling.connect(self._home, peer, fields, {} if tools is None else tools)
 
     def witness(self, peer: Peer | str) -> Peer:
         """Checks that the peer's ledger continues the one that it showed before, and lets it check ours."""
-        return pins.describe(settlement.witness_both_ways(self._home, peer).row)
+        return pins.describe(witness_both_ways(self._home, peer).row)
 
     def settle(
         self, peer: Peer | str, *, concede: Iterable[str] = (), actor: str | None = None

@@ -13,9 +13,10 @@ from tenure.basics.names import brief, check_name
 from tenure.errors import Blocked, Conflict, Invalid, NotFound
 from tenure.federation.cards import Card, check_address, check_peer_name
 from tenure.federation.home import Home
+from tenure.federation.witnessing import held_size
 from tenure.journal.view import Commit, View
 from tenure.ledger import types
-from tenure.ledger.notes import Checkpoint, Note, Verifier, origin_of
+from tenure.ledger.notes import Note, Verifier, origin_of
 from tenure.policy.question import PeerStanding
 from tenure.projections.peers import PeerRow, peer_row
 
@@ -43,7 +44,7 @@ def describe(row: PeerRow) -> Peer:
         key=row.keys[-1],
         removed=row.removed,
         pinned_at=times.to_datetime(row.pinned_at),
-        witnessed=Checkpoint.parse(row.checkpoint).size if row.checkpoint else None,
+        witnessed=held_size(row) or None,
         witnessed_at=None if row.witnessed_at is None else times.to_datetime(row.witnessed_at),
         diverged=row.diverged,
         standing=row.standing(),

@@ -7,6 +7,7 @@ from collections import Counter
 
 from tenure.basics import times
 from tenure.basics.identity import is_id
+from tenure.errors import TenureError
 from tenure.federation.home import Home
 from tenure.journal.view import Commit, View
 from tenure.ledger import types
@@ -48,8 +49,13 @@ class Refusals:
     def flush(self) -> None:
         with self._lock:
             counts, self._unrecorded = self._unrecorded, Counter()
-        if counts:
-            self._home.life.write(types.PEER_REFUSALS_COUNTED, {"codes": dict(counts)})
+        try:
+            if counts:
+                self._home.life.write(types.PEER_REFUSALS_COUNTED, {"codes": dict(counts)})
+        except TenureError:
+            with self._lock:  # for the next try
+                self._unrecorded += counts
+            raise
 
 
 def _known(view: View, signer: str | None) -> str | None:

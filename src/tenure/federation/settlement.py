@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated
 
 import msgspec
 
@@ -12,38 +12,14 @@ from tenure.basics.names import brief
 from tenure.capabilities.failures import ERROR, OK, RUNNING, TIMEOUT, UNKNOWN
 from tenure.errors import Blocked, NotFound
 from tenure.federation import forms, pins, receipts
+from tenure.federation.accounts import PAGE, Entry, Name, both_accounts
 from tenure.federation.home import Home
-from tenure.federation.line import Line
+from tenure.federation.line import witness_both_ways
 from tenure.federation.receipts import Offered, Signatures
 from tenure.journal.view import Commit, View
 from tenure.ledger import types
 from tenure.ledger.notes import Signer
-from tenure.projections.peers import Crossing, PeerRow, crossing
-
-PAGE = 200
-MOST_INVENTED = 100_000  # calls that only the peer knows of, after which it is not read on
-
-Name: TypeAlias = tuple[forms.SystemId, forms.CallId]  # the caller, and its id for the call
-
-
-class Entry(forms.Form, frozen=True, kw_only=True):
-    """One side's account of a call: its receipt's `status`, or without a receipt what its own call says."""
-
-    caller: forms.SystemId
-    call_id: forms.CallId
-    tool: forms.ToolName
-    price: forms.Credits
-    status: Literal["ok", "error", "timeout", "blocked", "unknown", "running", ""]
-    signatures: Literal[0, 1, 2]
-
-
-class Cursor(forms.Form, frozen=True, kw_only=True):
-    after: forms.Count = 0
-
-
-class Page(forms.Form, frozen=True, kw_only=True):
-    entries: Annotated[list[Entry], msgspec.Meta(max_length=PAGE)]
-    next: forms.Count | None
+from tenure.projections.peers import PeerRow, crossing
 
 
 class Swap(forms.Form, frozen=True, kw_only=True):
@@ -85,32 +61,6 @@ class Settlement(msgspec.Struct, frozen=True, kw_only=True):
         return not (self.differences or self.diverged or self.we_diverged)
 
 
-def witness_both_ways(home: Home, peer: pins.Peer | str) -> Line:
-    line = Line(home, peer)
-    for _ in range(2):
-        line.ask("witness", {}, forms.Form)
-    return line
-
-
-def crossings(view: View, peer: str, after: int = 0, limit: int = 2**62) -> list[tuple[int, Crossing]]:
-    sql = "SELECT position, document FROM peer_calls WHERE peer = ? AND position > ? ORDER BY position LIMIT ?"
-    rows = view.reader.query(sql, (peer, after, limit))
-    return [(position, msgspec.json.decode(document, type=Crossing)) for position, document in rows]
-
-
-def answer_page(home: Home, signer: Signer, peer: str, cursor: Cursor) -> Page:
-    """First issues the receipts that a crash, or a person's resolution, has left owing."""
-    rows = home.read(lambda view: crossings(view, peer, cursor.after, PAGE))
-    if owing := [it.call_id for _, it in rows if it.caller == peer and it.status != OK]:
-        home.commit(lambda commit: [receipts.issue(home, commit, signer, peer, call) for call in owing])
-
-    def page(view: View) -> Page:
-        rows = crossings(view, peer, cursor.after, PAGE)
-        return Page(entries=[_entry(home, view, it) for _, it in rows], next=rows[-1][0] if len(rows) == PAGE else None)
-
-    return home.read(page)
-
-
 def answer_swap(home: Home, signer: Signer, row: PeerRow, swap: Swap) -> Swap:
     _take(home, signer, row, swap.receipts, {})
     return Swap(receipts=_held(home, row.id, swap.wanted))
@@ -120,7 +70,7 @@ def settle(home: Home, peer: pins.Peer | str, conceded: Mapping[str, str]) -> Se
     """`conceded` has the person who gives way, for each of our calls that is to be signed as the peer has it."""
     line, signer = witness_both_ways(home, peer), home.signer()
     peer_id = line.row.id
-    ours, theirs = _accounts(home, signer, line)
+    ours, theirs = both_accounts(home, signer, line)
     apart = [name for name in ours.keys() | theirs.keys() if not _agree(ours.get(name), theirs.get(name))]
     if stray := conceded.keys() - {call for caller, call in apart if caller != peer_id}:
         raise NotFound(f"{brief(min(stray))} is no call of ours on which the ledgers differ. Settle, to list them.")
@@ -133,7 +83,7 @@ def settle(home: Home, peer: pins.Peer | str, conceded: Mapping[str, str]) -> Se
         if countersigned := [each for each in _held(home, peer_id, names) if each not in given]:
             line.ask("receipts", Swap(receipts=countersigned), Swap)
     if signed:
-        ours, theirs = _accounts(home, signer, line)
+        ours, theirs = both_accounts(home, signer, line)
     agreed = {name for name in ours if _agree(ours[name], theirs.get(name))}
     differing = sorted(
         name for name in (ours.keys() | theirs.keys()) - agreed if _matters(peer_id, ours.get(name), theirs.get(name))
@@ -161,25 +111,6 @@ def settle(home: Home, peer: pins.Peer | str, conceded: Mapping[str, str]) -> Se
     return home.commit(work)
 
 
-def _accounts(home: Home, signer: Signer, line: Line) -> tuple[dict[Name, Entry], dict[Name, Entry]]:
-    def own_pages() -> Iterator[Page]:
-        after: int | None = 0
-        while after is not None:
-            yield (page := answer_page(home, signer, line.row.id, Cursor(after=after)))
-            after = page.next
-
-    ours = {(each.caller, each.call_id): each for page in own_pages() for each in page.entries}
-    theirs: dict[Name, Entry] = {}
-    cursor = Cursor()
-    for _ in range((len(ours) + MOST_INVENTED) // PAGE + 1):
-        page = line.ask("ledger", cursor, Page)
-        theirs |= {(each.caller, each.call_id): each for each in page.entries}
-        if page.next is None:
-            return ours, theirs
-        cursor = Cursor(after=page.next)
-    raise forms.malformed("answer", f"it lists over {MOST_INVENTED} calls that this ledger lacks")
-
-
 def _take(home: Home, signer: Signer, row: PeerRow, given: Sequence[Signatures], conceded: Mapping[str, str]) -> None:
     """An unsound receipt is left out, so that it can't hold up the rest. Its call is then listed as differing."""
     sound, own_keys = [], home.sound_keys()
@@ -197,13 +128,6 @@ def _take(home: Home, signer: Signer, row: PeerRow, given: Sequence[Signatures],
 def _held(home: Home, peer: str, names: Sequence[Name]) -> list[Signatures]:
     found = home.read(lambda view: [receipts.held(view, crossing(view.reader, peer, *name)) for name in names])
     return [each for each in found if each]
-
-
-def _entry(home: Home, view: View, it: Crossing) -> Entry:
-    fields = {name: getattr(it, name) for name in ("caller", "call_id", "tool", "price")}
-    fields["status"] = it.status or receipts.own_status(home, view, it)
-    fields["signatures"] = bool(it.receipt) + it.countersigned
-    return Entry(**fields)
 
 
 def _agree(ours: Entry | None, theirs: Entry | None) -> bool:

@@ -1,0 +1,88 @@
+"""Each side's account of the calls between two systems, and reading it page by page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+
+from tenure.capabilities.failures import OK
+from tenure.federation import forms, receipts
+from tenure.federation.home import Home
+from tenure.federation.line import Line
+from tenure.journal.view import View
+from tenure.ledger.notes import Signer
+from tenure.projections.peers import Crossing
+
+PAGE = 200
+_MOST_INVENTED = 100_000  # calls that only the peer knows of, after which it is not read on
+
+Name: TypeAlias = tuple[forms.SystemId, forms.CallId]  # the caller, and its id for the call
+
+
+class Entry(forms.Form, frozen=True, kw_only=True):
+    """One side's account of a call: its receipt's `status`, or without a receipt what its own call says."""
+
+    caller: forms.SystemId
+    call_id: forms.CallId
+    tool: forms.ToolName
+    price: forms.Credits
+    status: Literal["ok", "error", "timeout", "blocked", "unknown", "running", ""]
+    signatures: Literal[0, 1, 2]
+
+
+class Cursor(forms.Form, frozen=True, kw_only=True):
+    after: forms.Count = 0
+
+
+class Page(forms.Form, frozen=True, kw_only=True):
+    entries: Annotated[list[Entry], msgspec.Meta(max_length=PAGE)]
+    next: forms.Count | None
+
+
+def crossings(view: View, peer: str, after: int = 0, limit: int = 2**62) -> list[tuple[int, Crossing]]:
+    sql = "SELECT position, document FROM peer_calls WHERE peer = ? AND position > ? ORDER BY position LIMIT ?"
+    rows = view.reader.query(sql, (peer, after, limit))
+    return [(position, msgspec.json.decode(document, type=Crossing)) for position, document in rows]
+
+
+def answer_page(home: Home, signer: Signer, peer: str, cursor: Cursor) -> Page:
+    """First issues the receipts that a crash, or a person's resolution, has left owing."""
+    rows = home.read(lambda view: crossings(view, peer, cursor.after, PAGE))
+    if owing := [it.call_id for _, it in rows if it.caller == peer and it.status != OK]:
+        home.commit(lambda commit: [receipts.issue(home, commit, signer, peer, call) for call in owing])
+
+    def page(view: View) -> Page:
+        rows = crossings(view, peer, cursor.after, PAGE)
+        return Page(entries=[_entry(home, view, it) for _, it in rows], next=rows[-1][0] if len(rows) == PAGE else None)
+
+    return home.read(page)
+
+
+def both_accounts(home: Home, signer: Signer, line: Line) -> tuple[dict[Name, Entry], dict[Name, Entry]]:
+    """Ours, and the peer's."""
+
+    def own_pages() -> Iterator[Page]:
+        after: int | None = 0
+        while after is not None:
+            yield (page := answer_page(home, signer, line.row.id, Cursor(after=after)))
+            after = page.next
+
+    ours = {(each.caller, each.call_id): each for page in own_pages() for each in page.entries}
+    theirs: dict[Name, Entry] = {}
+    cursor = Cursor()
+    for _ in range((len(ours) + _MOST_INVENTED) // PAGE + 1):
+        page = line.ask("ledger", cursor, Page)
+        theirs |= {(each.caller, each.call_id): each for each in page.entries}
+        if page.next is None:
+            return ours, theirs
+        cursor = Cursor(after=page.next)
+    raise forms.malformed("answer", f"it lists over {_MOST_INVENTED} calls that this ledger lacks")
+
+
+def _entry(home: Home, view: View, it: Crossing) -> Entry:
+    fields = {name: getattr(it, name) for name in ("caller", "call_id", "tool", "price")}
+    fields["status"] = it.status or receipts.own_status(home, view, it)
+    fields["signatures"] = bool(it.receipt) + it.countersigned
+    return Entry(**fields)
