@@ -8,6 +8,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tenure.capabilities import OutcomeUnknown
 from tenure.observability import Metrics, export_track, track_metrics
 from tenure.observability.histogram import Histogram, percentiles
 from tenure.observability.summary import summarize
@@ -318,3 +319,28 @@ def test_histograms_agree_with_sorting(groups):
     ordered = sorted(float(f"{latency:.3g}") for group in groups for latency in group)
     ranks = (math.ceil(share * len(ordered) / 100) for share in (50, 90, 95, 99, 100))
     assert list(percentiles(parts).values()) == [ordered[rank - 1] for rank in ranks]
+
+
+def test_since_reads_only_from_that_day_and_gives_the_same_figures(system, clock, monkeypatch):
+    be_busy(system, clock)
+    run = system.boot("agent")
+    run.register(lambda: 1, name="repeatable", idempotent=True)
+    s = with_tools(run).session("main", scope="acme")
+    overnight, doubtful = s.begin_call("search"), timed_call(s, clock, "pay", 5, TimeoutError())
+    s.begin_call("repeatable", idempotency_key="once").fail(OutcomeUnknown("Lost"))
+    earlier = system.status().events
+    clock.advance("2d")
+    overnight.finish(1)
+    run.calls.resolve(doubtful.call_id, "ok", actor=HUMAN)
+    s.call("repeatable", idempotency_key="once")
+    timed_call(s, clock, "search", 30)
+    s.begin_call("pay")
+    monkeypatch.setattr(Metrics, "_dead_runs", lambda self: {run.id})
+    whole = Metrics(system, thresholds={"tool_calls": {"min": 1}})
+    assert whole.refresh()
+    for since in ("2026-05-01", "2026-06-01", "2026-06-02", "2026-06-03T12:00Z", "2026-06-09"):
+        late = Metrics(system, since=since, thresholds={"tool_calls": {"min": 1}})
+        assert late.position >= earlier or since <= "2026-06-01"
+        assert late.refresh() and late.report() == whole.report(since)
+    assert some(whole.report("2026-06-02")["total"]["tool_calls_by_status"]) == {"ok": 1, "unknown": 1}
+    refused("invalid", late.report, "2026-06-08")

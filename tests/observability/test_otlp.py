@@ -1,5 +1,6 @@
 """The OTLP export, against a receiver on loopback that decodes the real protobuf."""
 
+import json
 import sys
 import threading
 from collections import Counter
@@ -223,6 +224,12 @@ def test_a_position_of_another_ledger_is_refused(cli, system, s, receiver, send)
     assert "restore" in send("--store", "earlier.db", status=1)
     Path("notes.txt").write_text("Mine")
     assert "left as it is" in send("--position-file", "notes.txt", status=1)
+    Path("edited.json").write_text(json.dumps({"system_id": system.id, "traces": -(10**18)}))
+    assert "left as it is" in send("--position-file", "edited.json", status=1)
+    Path("edited.json").write_text(json.dumps({"system_id": system.id, "traces": 10**6}))
+    assert "doesn't match" in send("--position-file", "edited.json", status=1)
+    Path("edited.json").write_text('{"more": ' + "[" * 100_000)
+    assert "left as it is" in send("--position-file", "edited.json", status=1)
     assert "No receiver" in cli("observability", "otlp", status=1)
     assert "base URL" in cli("observability", "otlp", "--endpoint", receiver.url[7:], status=1)
 

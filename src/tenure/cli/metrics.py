@@ -54,9 +54,10 @@ def metrics(
         with reading() as system, progress_bar("Counting") as progress:
             if unknown := set(scopes) - set(system.scopes()) if scopes else ():
                 raise click.ClickException(f"There is no scope {scope_label(min(unknown))}. See `tenure scopes`.")
-            counted, events = Metrics(system, scopes=scopes or None, **settings), system.status().events
+            counted = Metrics(system, scopes=scopes or None, since=since, **settings)
+            start, events = counted.position, system.status().events
             while not counted.refresh(_STEP):
-                progress(counted.position, events)
+                progress(counted.position - start, events - start)
             report = counted.report(since, until)
     emit(report, lambda: _print_report(report, priced=settings["prices"] is not None))
     if check and report["findings"]:

@@ -9,15 +9,16 @@ import msgspec
 from tenure.basics.files import PathLike, is_database, read_text, replacing
 from tenure.errors import Conflict, Invalid
 from tenure.journal.journal import Journal
+from tenure.observability.facts import Count
 
 
 class Bookmark(msgspec.Struct, frozen=True, kw_only=True):
     """Each signal has its own position, so that one which fails doesn't make the other repeat itself."""
 
     system_id: str
-    traces: int = 0
-    metrics: int = 0
-    open_spans: tuple[int, ...] = ()
+    traces: Count = 0
+    metrics: Count = 0
+    open_spans: tuple[Count, ...] = ()
     leaf: str = ""  # of the furthest event, which tells a restored store from the one that was followed
 
 
@@ -26,7 +27,7 @@ def load(journal: Journal, path: PathLike, after: int) -> Bookmark:
         return Bookmark(system_id=journal.system_id, traces=after, metrics=after)
     try:
         saved = msgspec.json.decode("" if is_database(path) else read_text(path), type=Bookmark)
-    except msgspec.MsgspecError:
+    except (msgspec.MsgspecError, RecursionError):
         raise Invalid(f"{path} is not a saved position, and is left as it is. Name another file.") from None
     if saved.system_id != journal.system_id:
         raise Conflict(f"{path} is a position in another system, {saved.system_id}. Name another file.")
@@ -43,7 +44,8 @@ def save(journal: Journal, path: PathLike, bookmark: Bookmark) -> None:
         file.write(msgspec.json.encode(sealed) + b"\n")
 
 
-def _leaf_of(journal: Journal, bookmark: Bookmark) -> str:
-    furthest = min(max(bookmark.traces, bookmark.metrics, 0), 2**62)
+def _leaf_of(journal: Journal, bookmark: Bookmark) -> str | None:
+    """`None` past the ledger's end, which no saved position matches."""
+    furthest = max(bookmark.traces, bookmark.metrics)
     rows = journal.database.query("SELECT leaf FROM events WHERE position = ?", (furthest,))
-    return bytes(rows[0][0]).hex() if rows else ""
+    return bytes(rows[0][0]).hex() if rows else None if furthest else ""

@@ -32,13 +32,13 @@ EVENT_TYPES = (*LAYER_OF, ERROR_RAISED)
 LAYERS = ("runtime", "tool", "policy", "model", "application")  # those that can raise an error
 TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 
-_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 
 class Fact(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """`position` is that of the event it comes from. `scope` and `session` are the envelope's references."""
 
-    position: _Count
+    position: Count
     event_type: str
     timestamp: str
     layer: str
@@ -66,9 +66,9 @@ class Fact(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     zone: str | None = None
     model: str | None = None
     provider: str | None = None
-    input_tokens: _Count | None = None
-    output_tokens: _Count | None = None
-    cached_tokens: _Count | None = None
-    reasoning_tokens: _Count | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cached_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
     latency_ms: Annotated[float, msgspec.Meta(ge=0, le=1e300)] | None = None
     error: str | None = None

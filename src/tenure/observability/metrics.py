@@ -8,10 +8,11 @@ from collections.abc import Iterable
 import msgspec
 
 from tenure.api.system import System
+from tenure.basics import times
 from tenure.basics.names import Scope, scope_texts
-from tenure.basics.times import When
-from tenure.journal.search import check_count
-from tenure.observability.reports import Report, Reporter
+from tenure.errors import Invalid
+from tenure.journal.search import check_count, position_at
+from tenure.observability.reports import Report, Reporter, first_day
 from tenure.observability.settings import Source
 from tenure.observability.tally import Tally
 from tenure.observability.track import Track, extent
@@ -27,15 +28,15 @@ class _Count(msgspec.Struct):
     tally: Tally
     track: Track
     erasure: int
-    position: int = 0
+    position: int
     today: str = ""
 
 
 class Metrics:
     """Daily summaries of a system's fact track, in memory. It is safe across threads, and writes nothing.
 
-    With `scopes`, only rows of those scopes are counted, and so no runs. `prices` and `thresholds` are mappings,
-    or the paths of JSON or TOML files.
+    With `scopes`, only rows of those scopes are counted, and so no runs. With `since`, the ledger before that day
+    is not read. `prices` and `thresholds` are mappings, or the paths of JSON or TOML files.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Metrics:
         system: System,
         *,
         scopes: Iterable[Scope] | None = None,
+        since: times.When | None = None,
         prices: Source | None = None,
         thresholds: Source | None = None,
     ) -> None:
@@ -51,6 +53,8 @@ class Metrics:
         self._reporter = Reporter(prices, thresholds)
         self._refreshing = threading.Lock()
         self._lock = threading.Lock()
+        self._since = None if since is None else first_day(since)
+        self._start = self._position_before(self._since) if self._since else 0
         self._head, erasure = extent(self._journal)
         self._shown = self._counting = self._new_count(erasure)
 
@@ -82,13 +86,16 @@ class Metrics:
                     count.tally.presume_dead(dead)
             return self._shown.position == self._head and self._shown.erasure == erasure
 
-    def report(self, since: When | None = None, until: When | None = None) -> Report:
+    def report(self, since: times.When | None = None, until: times.When | None = None) -> Report:
         """`days`, their `total` and `findings`, as of `position` of `head`. It reads nothing: `refresh` does.
 
         The result is ready for JSON. Its parts are shared between reports, so copy what you would change.
         """
+        first = self._since if since is None else first_day(since)
+        if first and self._since and first < self._since:
+            raise Invalid(f"These metrics begin on {self._since}. For {first}, make others with that as their `since`.")
         with self._lock:
-            report = self._reporter.report(self._shown.tally, since, until, self._shown.today)
+            report = self._reporter.report(self._shown.tally, first, until, self._shown.today)
             return {"position": self._shown.position, "head": self._head, **report}
 
     def _dead_runs(self) -> set[str]:
@@ -98,7 +105,11 @@ class Metrics:
         return {run.id for run in runs if run.unclosed}
 
     def _new_count(self, erasure: int) -> _Count:
-        return _Count(Tally(), Track(self._journal), erasure)
+        return _Count(Tally(self._since if self._start else None), Track(self._journal), erasure, self._start)
+
+    def _position_before(self, day: str) -> int:
+        database = self._journal.database
+        return database.retrying(lambda: position_at(database, times.start_of(day, "since") - 1))
 
     def _step(self, count: _Count, through: int) -> None:
         rows = list(count.track.between(count.position, through))

@@ -40,7 +40,7 @@ class Reporter:
         """`today` is given if the tally is known to be whole up to it."""
         if tally is not self._tally:
             self._tally, self._days, self._earlier, self._total = tally, {}, (None, Counts()), (None, {})
-        first = "" if since is None else times.to_text(times.start_of(since, "since"))[:10]
+        first = "" if since is None else first_day(since)
         last = "9999-12-31" if until is None else times.to_text(times.last_instant_of(until, "until"))[:10]
         if first > last:
             raise Invalid(f"since ({first}) is after until ({last}). Swap them.")
@@ -57,7 +57,8 @@ class Reporter:
         known = [*tally.days, today] if today else list(tally.days)
         if not (self._if_quiet and known):
             return []
-        start, end = (date.fromisoformat(day).toordinal() for day in (max(first, min(known)), min(last, max(known))))
+        span = (max(first, tally.first_day or min(known)), min(last, max(known)))
+        start, end = (date.fromisoformat(day).toordinal() for day in span)
         days = (date.fromordinal(ordinal).isoformat() for ordinal in range(start, end + 1))
         return [finding | {"day": day} for day in days if day not in tally.days for finding in self._if_quiet]
 
@@ -87,6 +88,10 @@ class Reporter:
                 self._earlier = (versions[:-1], _merged(parts[:-1]))
             self._total = (versions, summarize(self._earlier[1], *parts[-1:]))
         return self._total[1]
+
+
+def first_day(since: times.When) -> str:
+    return times.to_text(times.start_of(since, "since"))[:10]
 
 
 def _merged(parts: list[Counts]) -> Counts:

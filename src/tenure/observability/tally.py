@@ -43,12 +43,14 @@ class Tally:
     """A run or a call is counted once, on the day it began, under the last thing known of it.
 
     Memory grows with the days and names, and with the runs and calls that are unsettled; never with the rows.
+    With `first_day`, the rows before that day are not given to it, and what began in them is not counted.
     """
 
-    def __init__(self, scopes: Collection[int] | None = None) -> None:
+    def __init__(self, first_day: str | None = None) -> None:
+        self.first_day = first_day
         self.days: defaultdict[str, Counts] = defaultdict(Counts)
         self.changes: Counter[str] = Counter()  # by day, so that a summary can be kept until its day changes
-        self.scopes = scopes
+        self.scopes: Collection[int] | None = None
         self._unended: set[str] = set()  # runs of which the track shows no end and no death
         self._runs: dict[str, _Counted] = {}
         self._running: defaultdict[str, dict[str, _Counted]] = defaultdict(dict)  # by run, then call
@@ -127,12 +129,17 @@ class Tally:
             self._imported[row.run_id, row.session, row.tool].append(self._begin(day, measure, UNKNOWN))
             return
         earlier = self._unsettled(row.call_id, row.run_id) if row.resumed else None
+        if row.resumed and earlier is None and self.first_day:
+            return
+        self._unended.add(row.run_id)  # its boot may lie before the first day
         call = self._move(earlier, RUNNING) if earlier else self._begin(day, measure, RUNNING)
         self._running[row.run_id][row.call_id] = call
 
     def _call_finished(self, row: Fact, day: str) -> None:
         status, tool = row.status or UNKNOWN, row.tool or UNNAMED
         call = self._unsettled(row.call_id, row.run_id) if row.call_id else self._oldest_imported(row)
+        if row.call_id and call is None and self.first_day:
+            return
         call = self._move(call, status) if call else self._begin(day, ("calls", tool), status)
         if status == UNKNOWN and row.call_id:
             self._unknown[row.call_id] = call

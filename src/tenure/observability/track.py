@@ -89,12 +89,12 @@ class Track:
         """From the tool's registration, which outlives an erasure of the call."""
         return self._tool_at(request.because[0])
 
-    def _row(self, event_type: str, envelope: Envelope, **fields: Any) -> Fact:
+    def _row(self, event_type: str, envelope: Envelope, layer: str = "", /, **fields: Any) -> Fact:
         return Fact(
             position=envelope.position,
             event_type=event_type,
             timestamp=times.to_text(envelope.ts),
-            layer=facts.LAYER_OF[event_type],
+            layer=layer or facts.LAYER_OF[event_type],
             system_id=self._journal.system_id,
             process_id=self._process_of(envelope.run),
             run_id=envelope.run,
@@ -104,9 +104,7 @@ class Track:
         )
 
     def _error(self, layer: str, envelope: Envelope, error: str | None, **fields: Any) -> Fact:
-        row = self._row(facts.RUN_STARTED, envelope, error=error, **fields)
-        row.event_type, row.layer = facts.ERROR_RAISED, layer
-        return row
+        return self._row(facts.ERROR_RAISED, envelope, layer, error=error, **fields)
 
     def _boot(self, envelope: Envelope, body: bytes | None) -> _Rows:
         boot = _payload(body)
