@@ -2,7 +2,9 @@
 
 import base64
 import json
+import os
 from hashlib import sha256
+from pathlib import Path
 
 import tenure
 from tenure.audit import signing
@@ -125,3 +127,26 @@ def peer_ledgers(place):
         receive(document | {"checkpoint": checkpoint, "records": [shared | proven | {"body": body}], "retractions": []})
 
     return Trial(as_json(seed), check)
+
+
+@target
+def cards_in_mail(place):
+    card = Peers(place.other).card(name="acme").to_json()
+
+    def check(data):
+        assert cards.read_card(place.file("mail.txt", data), place.run.system.id)[0].name == "acme"
+
+    return Trial([("Here it is:\n> " + card.replace("\n", "\n> ") + "\nAnn {sent by phone}").encode()], check)
+
+
+@target
+def key_files(place):
+    """Whatever the file holds, the system signs with its own key or not at all."""
+    system, original = place.run.system, signer_of(place.run.system)
+    path = Path(os.environ["TENURE_KEY_FILE"])
+
+    def check(data):
+        path.write_bytes(data)
+        assert str(signer_of(system).verifier) == str(original.verifier)
+
+    return Trial([path.read_bytes()], check)

@@ -1,13 +1,14 @@
 """Targets for files that people write or keep: personas, the fact track, and settings of all kinds."""
 
 import json
+from types import SimpleNamespace
 
 from tenure.gateway.config import Secrets, read_config
-from tenure.observability import export_track, track_metrics
+from tenure.observability import OtlpExporter, export_track, track_metrics
 from tenure.personas import Personas
 from tenure.personas.files import PURPOSE, read_persona_file
 from tests.fuzz.documents import signed_as_it_is
-from tests.fuzz.harness import FORM, Trial, as_json, json_of, must, target
+from tests.fuzz.harness import FORM, Trial, as_json, json_of, must, target, text_of
 from tests.fuzz.texts import SIGNER
 
 PERSONA = {
@@ -141,3 +142,32 @@ def policy_cases(place):
         assert result.verdict in ("allow", "review", "deny")
 
     return Trial(as_json(write | {"expect": "review"}, call | {"expect": "allow"}), check)
+
+
+@target
+def otlp_positions(place):
+    """Nothing is sent: the exporter is one that takes every batch."""
+    place.run.session("main", scope="acme").observe("Seen")
+    taker = SimpleNamespace(export=lambda batch: SimpleNamespace(name="SUCCESS"))
+    path, head = place.folder / "sent.json", place.run.system.status().events
+
+    def send():
+        return OtlpExporter(place.run.system, path, exporters={"traces": taker, "metrics": taker}).send()
+
+    def check(data):
+        path.write_bytes(data)
+        assert send()["position"] == head
+
+    send()
+    return Trial([path.read_bytes()], check)
+
+
+@target
+def adk_uris(place):
+    """They are only parsed."""
+    from tenure.integrations.adk.uris import _parse
+
+    def check(data):
+        assert _parse(text_of(data))[1]["require_plugin"] in ("true", "false")
+
+    return Trial([b"tenure:///a%20b.db?app=shop", b"tenure+postgresql://a.invalid/b?require_plugin=false&a=b"], check)

@@ -189,3 +189,9 @@ def test_a_value_that_its_schema_cant_check_doesnt_fit(schema, value):
 def test_a_policy_case_past_all_bounds_is_invalid(system, field):
     with pytest.raises(tenure.Invalid, match="Case 1"):
         system.policies.test([{"actor": "agent:a", "action": "call", "expect": "allow"} | field])
+
+
+@pytest.mark.parametrize("uri", ["tenure://[a]/b.db", "tenure+postgresql://a.invalid/b?c=\udcff"])
+def test_an_adk_uri_that_cannot_be_split_is_invalid(uri, tmp_path):
+    with pytest.raises(tenure.Invalid, match="not a tenure: URI"):
+        TARGETS["adk_uris"](Place(tmp_path)).check(uri.encode(errors="surrogateescape"))

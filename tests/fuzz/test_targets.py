@@ -9,7 +9,7 @@ from tests.fuzz.mutations import mutated
 from tests.fuzz.targets import TARGETS
 
 
-@pytest.mark.parametrize("name", [name for name in TARGETS if name != "adk_sessions"])
+@pytest.mark.parametrize("name", [name for name in TARGETS if name not in ("adk_sessions", "adk_uris")])
 def test_a_target_takes_its_seeds_and_bears_mutations(name, tmp_path):
     random = Random(name)
     with Place(tmp_path) as place:

@@ -1,5 +1,6 @@
 """The extractor that needs no model. `~` marks a hint, and `-` what has ended."""
 
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -155,3 +156,14 @@ def test_the_docs_give_the_figures_that_the_benchmark_measures():
     assert f"| Precision | {matched / found:.2f} | {matched} of {found} findings |" in page
     assert f"| Recall | {matched / expected:.2f} | {matched} of {expected} items |" in page
     assert f"{len(lines)} model-labelled statements" in page
+
+
+@pytest.mark.parametrize("piece", ["so ", "\n- a"])
+def test_an_endless_sentence_takes_no_more_memory_than_a_few_copies(piece):
+    text = "I love these:" + piece * 20_000
+    tracemalloc.start()
+    try:
+        assert extract(text) == []
+        assert tracemalloc.get_traced_memory()[1] < 30 * len(text)
+    finally:
+        tracemalloc.stop()

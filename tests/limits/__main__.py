@@ -13,11 +13,10 @@ from contextlib import ExitStack
 
 import tenure
 from tests.fuzz.harness import Place
-from tests.limits import of_the_doors, of_the_store  # noqa: F401
+from tests.limits import of_peers, of_the_doors, of_the_store, of_words  # noqa: F401
 from tests.limits.table import LIMITS, MIB
 from tests.support import postgres
 
-REFUSAL_SECONDS = 5  # of CPU, which a busy machine doesn't stretch
 HANG_SECONDS = 300
 LONGEST_MESSAGE = 500
 
@@ -62,14 +61,14 @@ def _try(limit, size, folder, store):
     os.environ["TENURE_KEY_FILE"] = os.path.join(folder, "key")
     try:
         with Place(folder, store) as place:
-            outcome = _outcome(limit.prepare(place, size), within=size <= limit.size)
+            outcome = _outcome(limit.prepare(place, size), limit.seconds, within=size <= limit.size)
     except Exception:  # noqa: BLE001 - a whole traceback of a recursion would bury the rest
         sys.exit(traceback.format_exc(limit=-4)[-1500:])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     print(f"  {size:>17,}  {peak:>5} MiB  {outcome[:110]}", flush=True)
 
 
-def _outcome(step, *, within):
+def _outcome(step, seconds, *, within):
     if within:
         step()
         return "works"
@@ -78,7 +77,7 @@ def _outcome(step, *, within):
         step()
     except tenure.TenureError as error:
         spent = time.process_time() - started
-        assert spent < REFUSAL_SECONDS, f"The refusal took {spent:.0f} s."
+        assert spent < seconds, f"The refusal took {spent:.0f} s."
         assert len(str(error)) <= LONGEST_MESSAGE, "The message is too long to read."
         return str(error)
     raise AssertionError("It was accepted.")

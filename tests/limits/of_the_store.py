@@ -7,8 +7,7 @@ from hashlib import shake_128
 import pytest
 
 import tenure
-from tenure import intake, learning
-from tenure.federation import Peers
+from tenure import intake
 from tenure.ledger.envelope import seal_body
 from tenure.observability import track_metrics
 from tenure.personas import Personas
@@ -190,14 +189,6 @@ def langgraph_key(place, size):
     return step
 
 
-@limit(1000, far=10**12)
-def learning_window(place, size):
-    with place.run.session(scope="acme") as session, session.batch():
-        for number in range(1000):
-            session.message("user", f"I like topic {number}.")
-    return lambda: learning.learn(place.run, scope="acme", window=size)
-
-
 def _padded(place, name, start, size):
     """Spaces up to the size. A huge file is left sparse instead, which makes it one line of NULs."""
     path = place.file(name, start.ljust(size if size < 100 * MIB else 0).encode())
@@ -247,26 +238,45 @@ def line_of_the_prototype(place, size):
     return lambda: tenure.init(place.folder / "continued.db", source=path).close()
 
 
-def _shared(place, values):
-    theirs, session = Peers(place.other), place.other.session(scope="acme")
-    Peers(place.run).add(theirs.card(name="acme"), actor=ANN)
-    records = [session.observe(each).id for each in values]
+@limit(1000, far=10**12, on_postgres=True)
+def positions_asked_for(place, count):
+    session = place.run.session(scope="acme")
+    with session.batch():
+        for _ in range(1000):
+            session.record("seen")
 
-    def step(chosen):
-        path = place.file("bundle.json", theirs.share(chosen).to_json().encode())
-        assert len(Peers(place.run).receive(path, scope="acme").filed) == len(records)
+    def step():
+        assert len(place.run.system.events(positions=range(1, count + 1))) == count
 
-    return records, step
-
-
-@limit(1000, far=10**12)
-def records_in_a_bundle(place, count):
-    records, step = _shared(place, range(min(count, 1001)))
-    return lambda: step(records[each % len(records)] for each in range(count))
+    return step
 
 
-@limit(31, far=400)
-def mebibytes_in_a_bundle(place, count):
-    """The limit is 32 MiB with the proofs, so that is one record too many."""
-    records, step = _shared(place, ["a" * MIB] * count)
-    return lambda: step(records)
+@limit(256 * MIB, far=10**30)
+def ceiling_of_a_body(place, size):
+    return lambda: tenure.Limits(body_bytes=size)
+
+
+@limit(200, far=10**30)
+def ceiling_of_nesting(place, depth):
+    return lambda: tenure.Limits(depth=depth)
+
+
+@limit(2048, far=10**30)
+def ceiling_of_a_name(place, size):
+    return lambda: tenure.Limits(name_bytes=size)
+
+
+@limit(56, far=30_000)
+def terms_of_a_rule(place, count):
+    """The docs say about 50, as it depends on the terms."""
+    terms = " || ".join(f'context.key == "k{number}"' for number in range(count))
+    rule = f'@id("listed") forbid (principal, action, resource) when {{ {terms} }};'
+
+    def step():
+        place.run.policies.adopt(place.run.policies.check("default") + rule, actor=ANN)
+        session = place.run.session(scope="acme")
+        session.observe(1, key="other")
+        with pytest.raises(tenure.Blocked, match="listed"):
+            session.observe(1, key=f"k{count - 1}")
+
+    return step

@@ -42,7 +42,10 @@ def _booted(store: str, app: str) -> tenure.Run:
 
 
 def _parse(uri: str) -> tuple[str, dict[str, str]]:
-    parts = urlsplit(uri)
+    try:
+        parts = urlsplit(uri.encode().decode())
+    except ValueError:  # the message leaves the URI out, as it may hold a password
+        raise tenure.Invalid("That is not a tenure: URI. Percent-encode any brackets, and write it in UTF-8.") from None
     query = parse_qsl(parts.query, keep_blank_values=True)
     options = _OWN_OPTIONS | {name: value.strip() for name, value in query if name in _OWN_OPTIONS}
     others = [(name, value) for name, value in query if name not in _OWN_OPTIONS]

@@ -49,8 +49,11 @@ _QUOTATION = re.compile(
     r"|(?<!\w)['‘](?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,500}['’](?!\w)"
 )
 _BULLET = r"\n[ \t]{0,8}(?:[-*•]|\d{1,2}[.)])[ \t]{1,8}"
-_LISTED = re.compile(rf":[ \t]{{0,8}}(?:\r?{_BULLET}[^\n]*)+")
-_SENTENCE = re.compile(r"\S(?:\b(?:Mr|Mrs|Ms|Dr|St|vs|e\.g|i\.e)\.|[^\n.!?…]|[.!?](?=[^\s.!?]))*[.!?…]*", re.IGNORECASE)
+# These two repeat possessively, or the matcher would keep a way back from each step: 1 GiB for a line of 15 MiB.
+_LISTED = re.compile(rf":[ \t]{{0,8}}(?:\r?{_BULLET}[^\n]*)++")
+_SENTENCE = re.compile(
+    r"\S(?:\b(?:Mr|Mrs|Ms|Dr|St|vs|e\.g|i\.e)\.|[^\n.!?…]|[.!?](?=[^\s.!?]))*+[.!?…]*", re.IGNORECASE
+)
 _TITLE = re.compile(r"(?<![\w.])(?:Mr|Mrs|Ms|Dr|St|vs|e\.g|i\.e|[A-HJ-Z])\.(?= )")
 _WRITTEN_OUT = [
     (pattern(short), long)
