@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -43,8 +44,7 @@ class Writer:
         self._database = database
         self._read_clock = read_clock
         self._mutex = threading.Lock()
-        self._queue: list[_Job] = []
-        self._leader: _Job | None = None
+        self._queue: list[_Job] = []  # the first one's thread leads
         # What held at the end of our last commit. It holds still if the head is the same.
         self._head: Head | None = None
         self._state = State()
@@ -54,72 +54,65 @@ class Writer:
     def commit(self, work: Callable[[Commit], T], run_id: str | None) -> T:
         """Runs `work` in a commit of the open run, and returns once that is durable."""
         self._database.check_usable()
-        if self._database.readonly:
-            raise Invalid("This system was opened read-only. Open it without readonly=True to write.", code="readonly")
-        job = _Job(work, run_id)
+        job, queue = _Job(work, run_id), self._queue
         try:
             with self._mutex:
-                self._queue.append(job)
-                if self._leader is None:
-                    self._leader = job
-                else:
+                queue.append(job)
+                if queue[0] is not job:
                     job.turn = threading.Lock()
                     job.turn.acquire()
             if job.turn is not None:
                 job.turn.acquire()
             while not job.done:
-                self._commit_group(self._queue[:_LARGEST_GROUP])
+                jobs = queue[:_LARGEST_GROUP]
+                try:
+                    self._attempt(jobs)
+                except Exception as setback:  # noqa: BLE001 - raised in each caller's own thread
+                    self._recover(jobs, setback)
         finally:
-            if self._leader is job or not job.done:
-                self._step_down(job)
+            with self._mutex:
+                if queue == [job]:
+                    queue.pop()
+                else:
+                    self._leave(job)
         if job.error is not None:
             raise job.error
         result: T = job.result
         return result
 
-    def _step_down(self, job: _Job) -> None:
-        """Wakes those whose work is done, and the next leader. It also runs after a Ctrl-C."""
-        with self._mutex:
-            if self._leader is not job:
-                self._queue = [each for each in self._queue if each is not job]
-                return
-            if len(self._queue) == 1:
-                self._queue, self._leader = [], None
-                return
-            woken = [each for each in self._queue if each.done and each is not job]
-            self._queue = [each for each in self._queue if not each.done and each is not job]
-            self._leader = self._queue[0] if self._queue else None
-            for each in (*self._queue[:1], *woken):  # the leader first, so that its sync overlaps their work
-                if each.turn is not None:
-                    each.turn.release()
+    def _leave(self, job: _Job) -> None:
+        """The leader wakes those whose work is done, and the next leader. It also runs after a Ctrl-C."""
+        queue = self._queue
+        if not queue or queue[0] is not job:
+            if not job.done:
+                queue[:] = [each for each in queue if each is not job]
+            return
+        woken = [each for each in queue[1:] if each.done]
+        queue[:] = [each for each in queue[1:] if not each.done]
+        for each in (*queue[:1], *woken):  # the leader first, so that its sync overlaps their work
+            if each.turn is not None:
+                each.turn.release()
 
-    def _commit_group(self, jobs: list[_Job]) -> None:
+    def _recover(self, jobs: list[_Job], setback: Exception) -> None:
+        if not isinstance(setback, HeadMoved | _Spoiled | ConnectionLost):
+            _fail(jobs, setback)
+            return
         try:
-            try:
-                self._attempt(jobs)
-            except (HeadMoved, _Spoiled, ConnectionLost) as setback:
-                self._wary = _WARY_COMMITS if isinstance(setback, HeadMoved) else self._wary
-                self._database.retrying(lambda: self._persist(jobs))
+            self._database.retrying(lambda: self._persist(jobs))
         except Exception as error:  # noqa: BLE001 - raised in each caller's own thread
             _fail(jobs, error)
 
     def _persist(self, jobs: list[_Job]) -> None:
         while jobs := [job for job in jobs if not job.done]:
-            try:
+            with suppress(HeadMoved, _Spoiled):
                 self._attempt(jobs)
-            except HeadMoved:
-                self._wary = _WARY_COMMITS
-            except _Spoiled:
-                pass
 
     def _attempt(self, jobs: list[_Job]) -> None:
         known, self._head = self._head, None
+        if known is None and self._settled_earlier(jobs):
+            return
         if self._wary:
             self._wary -= 1
-        if known is None:
-            _resolve(self._database, jobs)  # what is there already needn't wait for the lock
-            if all(job.done for job in jobs):
-                return
         transaction = self._database.begin(None if self._wary else known)
         try:
             if transaction.head != known:
@@ -129,18 +122,20 @@ class Writer:
             for job in jobs:
                 if not job.done:
                     _run(job, commit)
-            if commit.position == transaction.head[0]:
-                if transaction.hopeful:  # only an append would prove that what the jobs read was current
-                    raise HeadMoved
-                head = transaction.head
-            else:
-                head = (commit.position, commit.now, commit.leaf)
-                _send(commit, jobs)
-            for job in jobs:
-                job.done = True
+            head = _finish(commit, jobs)
             self._head, self._state, self._open_runs = head, commit.state, commit.open_runs
+        except HeadMoved:
+            self._wary = _WARY_COMMITS
+            raise
         finally:
             transaction.close()
+
+    def _settled_earlier(self, jobs: list[_Job]) -> bool:
+        """What is there already needn't wait for the lock."""
+        if self._database.readonly:
+            raise Invalid("This system was opened read-only. Open it without readonly=True to write.", code="readonly")
+        _resolve(self._database, jobs)
+        return all(job.done for job in jobs)
 
     def _catch_up(self, transaction: Transaction, jobs: list[_Job]) -> None:
         """Learns what others wrote, and whether commits that were never answered took place."""
@@ -151,18 +146,27 @@ class Writer:
         _resolve(transaction, jobs)
 
 
-def _send(commit: Commit, jobs: list[_Job]) -> None:
-    """Commits. Until the answer comes, each job carries what is needed to find out later."""
+def _finish(commit: Commit, jobs: list[_Job]) -> Head:
+    """Commits. If no answer comes, each job carries what is needed to find out later."""
+    transaction = commit.transaction
+    if commit.position == transaction.head[0]:
+        if transaction.hopeful:  # only an append would prove that what the jobs read was current
+            raise HeadMoved
+        for job in jobs:
+            job.done = True
+        return transaction.head
     crashpoints.reach("append.before_commit")
-    for job in jobs:
-        job.unconfirmed += ((commit.position, commit.leaf, job.result, job.error),)
     try:
-        commit.transaction.commit()
-    except (HeadMoved, TenureError) as error:
-        for job in () if isinstance(error, ConnectionLost) else jobs:  # any other error is an answer
-            job.unconfirmed = job.unconfirmed[:-1]
+        transaction.commit()
+        crashpoints.reach("append.after_commit")
+        for job in jobs:
+            job.done = True
+    except BaseException as error:
+        if isinstance(error, ConnectionLost) or not isinstance(error, HeadMoved | TenureError):  # no answer
+            for job in jobs:
+                job.unconfirmed += ((commit.position, commit.leaf, job.result, job.error),)
         raise
-    crashpoints.reach("append.after_commit")
+    return commit.position, commit.now, commit.leaf
 
 
 def _resolve(reader: Reader, jobs: list[_Job]) -> None:

@@ -42,22 +42,20 @@ class Presence:
     def commit(self, work: Callable[[Commit, Author], T]) -> T:
         author = self.author
 
-        def checked(commit: Commit) -> tuple[T, int]:
+        def checked(commit: Commit) -> T:
             if commit.state.last_erasure and self._was_erased(commit, author):
                 raise _Erased
-            return work(commit, author), commit.position
+            return work(commit, author)
 
         if self._closed and not self._life.ended.is_set():
             raise self.closed_error()
         try:
-            result, position = self._life.commit(checked)
+            return self._life.commit(checked)
         except _Erased:  # what is written after an erasure is new content, and gets new references
             with self._lock:
                 if self.author is author:
                     self._open(None)
             return self.commit(work)
-        self._unerased = (author, position)
-        return result
 
     def close(self, error: BaseException | None) -> None:
         with self._lock:
@@ -93,4 +91,9 @@ class Presence:
     def _was_erased(self, commit: Commit, author: Author) -> bool:
         checked, through = self._unerased
         through = through if checked is author else author.opening or 0
-        return commit.state.last_erasure > through and sessions.was_erased(commit, author)
+        if commit.state.last_erasure <= through:
+            return False
+        if sessions.was_erased(commit, author):
+            return True
+        self._unerased = (author, commit.transaction.head[0])  # what is past the head may yet be rolled back
+        return False

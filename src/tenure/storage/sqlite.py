@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,118 +17,12 @@ from tenure.basics import crashpoints
 from tenure.basics.files import PathLike
 from tenure.errors import Corrupt, Invalid, TenureError, Unavailable
 from tenure.storage import pool, schema, sqlite_files
-from tenure.storage.interface import (
-    EMPTY_HEAD,
-    HEAD_SQL,
-    Database,
-    EventRow,
-    Head,
-    HeadMoved,
-    Place,
-    Reader,
-    Row,
-    Transaction,
-    head_of,
-)
+from tenure.storage.interface import Database, Head, Place, Reader, Row, Transaction, head_of
+from tenure.storage.sqlite_transaction import Link
 
-_TYPES = {"KEY": "INTEGER PRIMARY KEY", "TEXT": "TEXT", "BYTES": "BLOB"}
-# It breaks a constraint if the position is taken, or if the event before it isn't the one that we expect.
-_APPEND_AFTER = (
-    "INSERT INTO events VALUES (?1, (SELECT ?2 FROM events WHERE position = ?1 - 1 AND leaf = ?8), ?3, ?4, ?5, ?6, ?7)"
-)
 _APPLICATION_ID = 0x54454E55  # "TENU"
-_LARGE_BODY = 64 * 1024
 _SCRUB_WAIT_SECONDS = 2.0
 _LOOK_SECONDS = 0.05  # how often a busy writer checks that its file is still in place
-
-
-class _Session(Transaction):
-    """A connection on loan, inside one transaction.
-
-    Events wait, and are inserted together before the next statement. A hopeful transaction takes the lock only when
-    it must: a lone event is one statement, which commits by itself.
-    """
-
-    def __init__(self, database: SqliteDatabase, connection: apsw.Connection, *, pooled: bool) -> None:
-        self._database = database
-        self._connection = connection
-        self._cursor = connection.cursor()
-        self._pooled = pooled
-        self._events: list[EventRow] = []
-
-    def lock(self) -> None:
-        hoped, self.hopeful = self.hopeful and self.head, False
-        try:
-            rows: list[Row] = self._cursor.execute(f"BEGIN IMMEDIATE; {HEAD_SQL}").fetchall()  # law: DU-02
-        except apsw.Error as error:
-            raise self._database.explain(error) from error
-        self.head = rows[0] if rows else EMPTY_HEAD
-        if hoped and hoped != self.head:
-            raise HeadMoved
-
-    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        try:
-            if self.hopeful or self._events:
-                self._catch_up()
-            return self._cursor.execute(sql, values).fetchall()
-        except (apsw.Error, UnicodeDecodeError) as error:
-            raise self._database.explain(error) from error
-
-    def execute(self, sql: str, values: Sequence[Any] = ()) -> None:
-        try:
-            if self.hopeful or self._events:
-                self._catch_up()
-            self._cursor.execute(sql, values)
-        except apsw.Error as error:
-            raise self._database.explain(error) from error
-
-    def append(self, row: EventRow) -> None:
-        self._events.append(row)
-        if len(row[6] or b"") > _LARGE_BODY:  # a restore must not gather such bodies in memory
-            self.query("SELECT 1")
-
-    def _catch_up(self) -> None:
-        if self.hopeful:
-            self.lock()
-        events, self._events = self._events, []
-        if events:
-            self._cursor.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", events)
-
-    def run_script(self, script: str) -> None:
-        self.execute(schema.with_types(script, _TYPES))
-
-    def reset_projections(self) -> None:
-        drops = "".join(f"DROP TABLE IF EXISTS {table};" for table in schema.projection_keys())
-        self.run_script(drops + schema.script("projections"))
-
-    def commit(self) -> None:
-        if not self.hopeful or len(self._events) != 1:
-            self.execute("COMMIT")  # law: DU-11
-            return
-        try:
-            self._cursor.execute(_APPEND_AFTER, (*self._events[0], self.head[2]))
-        except apsw.ConstraintError:
-            raise HeadMoved from None
-        except apsw.Error as error:
-            raise self._database.explain(error) from error
-
-    def close(self) -> None:
-        reusable = self._pooled
-        try:
-            if self._connection.in_transaction:
-                self._cursor.close(True)
-                self._connection.execute("ROLLBACK")
-        except apsw.Error:
-            reusable = False
-        if not reusable:
-            self._connection.close(True)
-        if self._pooled:
-            self._database.pool.give_back(self._connection if reusable else None)
-
-
-def _sees_changes(connection: apsw.Connection) -> bool:
-    """A connection to a frozen file would never notice its thawing."""
-    return not connection.open_flags & apsw.SQLITE_OPEN_URI
 
 
 class SqliteDatabase(Database):
@@ -139,7 +34,7 @@ class SqliteDatabase(Database):
         self.label = str(self.path)
         self.readonly = readonly
         self.timeout = timeout
-        self.pool = pool.Pool(self._connect, self.label, size=64, timeout=timeout, reusable=_sees_changes)
+        self.pool = pool.Pool(self._link, self.label, size=64, timeout=timeout, reusable=attrgetter("reusable"))
         self.check_usable = self.pool.check_usable
         self._damage: str | None = None
         self._inode: int | None = None
@@ -157,53 +52,53 @@ class SqliteDatabase(Database):
     @contextmanager
     def creating(self) -> Iterator[tuple[Transaction, Place]]:
         with sqlite_files.building(self.path) as draft:
-            session = _Session(self, self._open(draft, apsw.SQLITE_OPEN_READWRITE), pooled=False)
+            transaction = Link(self, self._open(draft, apsw.SQLITE_OPEN_READWRITE), pooled=False).transaction
             try:
                 # The draft is nobody's store until it is published, so it needs no journal on disk.
-                session.query(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA journal_mode = MEMORY; BEGIN")
-                schema.create_tables(session)
-                session.head = head_of(session)
-                yield session, self._place_of(draft)
-                session.commit()
-                session.query("PRAGMA journal_mode = WAL")
+                transaction.query(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA journal_mode = MEMORY; BEGIN")
+                schema.create_tables(transaction)
+                transaction.head = head_of(transaction)
+                yield transaction, self._place_of(draft)
+                transaction.commit()
+                transaction.query("PRAGMA journal_mode = WAL")
             finally:
-                session.close()
+                transaction.close()
             crashpoints.reach("init.before_publish")
         crashpoints.reach("init.after_publish")
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        connection = self.pool.take()
+        link = self.pool.take()
         try:
-            return connection.execute(sql, values).fetchall()
+            return link.connection.execute(sql, values).fetchall()
         except (apsw.Error, UnicodeDecodeError) as error:
             raise self.explain(error) from error
         finally:
-            self.pool.give_back(connection)
+            self.pool.give_back(link)
 
     @contextmanager
     def snapshot(self) -> Iterator[Reader]:
-        session = _Session(self, self.pool.take(), pooled=True)
+        transaction = self.pool.take().transaction
         try:
-            session.execute("BEGIN")
-            yield session
+            transaction.execute("BEGIN")
+            yield transaction
         finally:
-            session.close()
+            transaction.close()
 
     def begin(self, expected: Head | None = None) -> Transaction:
         if self._damage:  # law: DU-05
             raise Corrupt(self._damage)
         if time.monotonic() > self._next_look:
             self._stop_if_moved()
-        session = _Session(self, self.pool.take(), pooled=True)
+        transaction = self.pool.take().transaction
         if expected is not None:
-            session.head, session.hopeful = expected, True
-            return session
+            transaction.head, transaction.hopeful = expected, True
+            return transaction
         try:
-            session.lock()
+            transaction.lock()
         except BaseException:
-            session.close()
+            transaction.close()
             raise
-        return session
+        return transaction
 
     def execute_alone(self, sql: str, values: Sequence[Any] = ()) -> None:
         if self._damage:
@@ -227,7 +122,8 @@ class SqliteDatabase(Database):
         return []
 
     def scrub(self) -> str | None:
-        connection = self.pool.take()
+        link = self.pool.take()
+        connection = link.connection
         try:
             connection.set_busy_handler(sqlite_files.patience(min(self.timeout, _SCRUB_WAIT_SECONDS)))
             busy = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
@@ -235,7 +131,7 @@ class SqliteDatabase(Database):
             return f"The write-ahead log could not be emptied ({error}). Run `tenure erase --scrub` later."
         finally:
             connection.set_busy_handler(sqlite_files.patience(self.timeout))
-            self.pool.give_back(connection)
+            self.pool.give_back(link)
         if busy:
             return "A reader still holds the old pages. Run `tenure erase --scrub` once it has finished."
         return None
@@ -246,7 +142,7 @@ class SqliteDatabase(Database):
             try:
                 copy = self._open(draft, apsw.SQLITE_OPEN_READWRITE)
                 try:
-                    with copy.backup("main", source, "main") as backup:
+                    with copy.backup("main", source.connection, "main") as backup:
                         backup.step()  # all pages in one step: one snapshot, which writers can't restart
                     copy.execute("INSERT OR REPLACE INTO meta VALUES ('copy', 'backup')")
                 finally:
@@ -304,6 +200,9 @@ class SqliteDatabase(Database):
         identity, address = (sha256(part).hexdigest()[:24] for part in (b"%d" % inode, os.fsencode(self.path)))
         return Place(identity, address)
 
+    def _link(self) -> Link:
+        return Link(self, self._connect(), pooled=True)
+
     def _connect(self) -> apsw.Connection:
         if self.label in pool.open_at_fork:
             raise Unavailable(
@@ -339,10 +238,10 @@ class SqliteDatabase(Database):
 def scratch_tables() -> Iterator[Transaction]:
     """Empty projection tables in a private file that SQLite deletes, for a replay to fill."""
     database = SqliteDatabase("the replay's scratch file", readonly=False, timeout=1)
-    session = _Session(database, apsw.Connection(""), pooled=False)
+    transaction = Link(database, apsw.Connection(""), pooled=False).transaction
     try:
-        session.query("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000; BEGIN")
-        session.run_script(schema.script("projections"))
-        yield session
+        transaction.query("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000; BEGIN")
+        transaction.run_script(schema.script("projections"))
+        yield transaction
     finally:
-        session.close()
+        transaction.close()
