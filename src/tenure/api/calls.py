@@ -60,7 +60,7 @@ class Calls:
         database = self._journal.database
         with self._journal.view() as view:
             if status in (UNKNOWN, RUNNING):  # few, and only their runs tell the two apart
-                rows = history.call_rows(view.reader, " AND ".join(["unsettled = 1", *terms]), [*terms.values()])
+                rows = history.unsettled_rows(view, " AND ".join(terms) or "1 = 1", [*terms.values()])
                 rows = [row for row in rows if history.status_now(view.reader, database, row) == status]
                 rows = sorted(rows, key=lambda row: -row.position)[:most]
             else:

@@ -115,7 +115,7 @@ class Inspector:
             self._leaves.append(leaf)
             if envelope.position % tree.TILE == 0:
                 leaves, self._leaves = self._leaves, []
-                tree.add_tile(tables, envelope.position, leaves)
+                projections.end_tile(tables, envelope.position, leaves)
         except _UNREADABLE as error:
             if not self.findings:  # else it only follows from what was found
                 self.report("LG-07", envelope.position, f"The event can't be replayed: {error}")

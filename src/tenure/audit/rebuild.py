@@ -6,7 +6,7 @@ from tenure.audit.inspector import Inspector
 from tenure.audit.verify import Progress, inspect_range, table_rows
 from tenure.basics import crashpoints
 from tenure.errors import Corrupt, Invalid
-from tenure.storage import schema, scratch_tables
+from tenure.storage import schema, scratch_tables, session_index
 from tenure.storage.interface import Database, head_of, marks
 
 
@@ -18,6 +18,7 @@ def rebuild(database: Database, progress: Progress | None) -> int:
         inspector = Inspector(replayed)
         with database.snapshot() as reader:
             inspect_range(inspector, reader, head_of(reader)[0], progress)
+            index_is_whole = session_index.is_whole(reader)
         crashpoints.reach("rebuild.after_replay")
         transaction = database.begin()
         try:
@@ -33,6 +34,8 @@ def rebuild(database: Database, progress: Progress | None) -> int:
             for table, key in tables.items():
                 for row in table_rows(replayed, table, key):
                     transaction.execute(f"INSERT INTO {table} VALUES ({marks(row)})", row)
+            if not index_is_whole:  # only then, since writers wait for it
+                session_index.remake(transaction)
             transaction.commit()
         finally:
             transaction.close()

@@ -12,7 +12,7 @@ from tenure.basics.identity import new_ordered_id, new_span_id
 from tenure.basics.names import brief
 from tenure.calls import meters
 from tenure.calls.asking import ask_policy
-from tenure.calls.history import OF_TOOL, CallRow, call_id_at, call_rows, status_now
+from tenure.calls.history import OF_TOOL, CallRow, call_id_at, call_rows, status_now, unsettled_rows
 from tenure.calls.registry import Registry, is_accepted
 from tenure.calls.tools import Request
 from tenure.capabilities.descriptor import digest
@@ -29,6 +29,8 @@ from tenure.policy.verdict import ALLOW, DENY, REVIEW, Verdict
 from tenure.projections import peers
 from tenure.projections.proposals import HELD
 from tenure.runs.life import Life
+
+_OF_TOOL_IN_SESSION = f"session = ? AND {OF_TOOL}"
 
 
 class Caller(msgspec.Struct, frozen=True):
@@ -185,9 +187,8 @@ class Admission:
         return replace(verdict, verdict=ALLOW) if hold.status == "approved" else verdict, hold
 
     def _unknown_call(self) -> str:
-        where = f"unsettled = 1 AND session = ? AND {OF_TOOL}"
-        rows = call_rows(self._commit.reader, where, (self._author.session, self._descriptor.name))
-        return max((row.id for row in rows if self._status(row) == UNKNOWN), default="")
+        rows = unsettled_rows(self._commit, _OF_TOOL_IN_SESSION, (self._author.session, self._descriptor.name))
+        return max((row.id for row in rows if self._status(row) == UNKNOWN), default="") if rows else ""
 
     def _hold(self, doubt: str) -> _Hold:
         """An approval covers this actor, tool and arguments, and only the doubt that the reviewer was told of."""

@@ -16,6 +16,7 @@ from tenure.errors import NotFound
 from tenure.journal.events import events_at
 from tenure.journal.view import View
 from tenure.ledger import types
+from tenure.projections import calls
 from tenure.runs.deaths import death_of, run_rows
 from tenure.storage.interface import Database, Reader
 
@@ -72,6 +73,10 @@ def call_id_at(position: int) -> str:
 
 def call_rows(reader: Reader, where: str, values: Sequence[Any] = ()) -> list[CallRow]:
     return [CallRow(*row) for row in reader.query(f"SELECT {_COLUMNS} FROM calls WHERE {where}", values)]
+
+
+def unsettled_rows(view: View, where: str, values: Sequence[Any]) -> list[CallRow]:
+    return [CallRow(*row) for row in calls.unsettled(view.reader, _COLUMNS, where, values, view.position)]
 
 
 _COLUMNS = ", ".join(CallRow.__struct_fields__)

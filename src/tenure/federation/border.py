@@ -20,6 +20,7 @@ from tenure.journal.view import Commit, View
 from tenure.ledger import types
 from tenure.ledger.notes import Signer
 from tenure.projections.peers import PeerRow, peer_rows
+from tenure.storage import session_index
 
 _STATUSES = {"malformed": 400, "foreign_run": 400, "bad_signature": 401, "no_route": 404, "too_large": 413}
 
@@ -85,8 +86,9 @@ class Border:
 
     @cached_property
     def _restored_at(self) -> int:
-        sql = "SELECT max(ts) FROM events WHERE session = 0 AND type = ?"
-        return int(self._home.system._journal.database.query(sql, (types.RESTORED,))[0][0] or 0) // times.SECOND
+        database, where = self._home.system._journal.database, " AND session = 0 AND type = ?"
+        latest = session_index.select(database, "ts", where, (types.RESTORED,), backwards=True, limit=1)
+        return int(latest[0][0]) // times.SECOND if latest else 0
 
     def _admit(self, route: str, stamp: Stamp, frame: Frame) -> PeerRow:
         home, history, restored_at = self._home, frame.history, self._restored_at

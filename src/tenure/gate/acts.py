@@ -25,6 +25,7 @@ from tenure.policy.verdict import ALLOW, DENY, REVIEW, Bench, Verdict
 from tenure.projections.peers import standing_of
 from tenure.projections.proposals import HELD
 from tenure.reading.records import records_of
+from tenure.storage import session_index
 
 
 class Act(msgspec.Struct, frozen=True):
@@ -112,8 +113,8 @@ class Hearing:
         """Returns the position of the deed, or of the check where the action has no event of its own."""
         commit, author, act = self._commit, self._author, self._act
         deed = FURTHER_ACTIONS.get(act.action) if act.content is not None else None
-        later = "SELECT 1 FROM events WHERE session = ? AND position > ? AND type = ? AND body IS NOT NULL"
-        if deed and after is not None and commit.reader.query(later, (author.session, after, deed)):
+        where, given = " AND session = ? AND type = ? AND body IS NOT NULL", (author.session, deed)
+        if deed and after is not None and session_index.select(commit.reader, "1", where, given, after, limit=1):
             return Conflict(f"The session has a {deed} event past position {after}. Read it, and try again.")
         secret = looks_secret(act.content)
         verdict = ask_about(commit, bench, commit.state.generation.number, author, act, secret=secret, peer=self._peer)

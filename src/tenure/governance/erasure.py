@@ -12,7 +12,7 @@ from tenure.basics import crashpoints
 from tenure.basics.names import Scope, brief, check_name, parse_scope, scope_text
 from tenure.errors import Blocked, Invalid
 from tenure.governance import receipts
-from tenure.governance.reach import IN_SCOPE, Reach, Target, target_of
+from tenure.governance.reach import Reach, Target, target_of
 from tenure.governance.receipts import Receipt
 from tenure.journal.journal import Journal
 from tenure.journal.view import Commit, View
@@ -116,7 +116,7 @@ def _ask_policy(life: Life, commit: Commit, reach: Reach, actor: str) -> Blocked
 def _remove(life: Life, commit: Commit, reach: Reach, payload: dict[str, Any], actor: str) -> None:
     ranges = Ranges((position, position) for position in reach.positions).merged
     for scope in reach.scopes:
-        commit.transaction.execute(f"UPDATE events SET body = NULL WHERE body IS NOT NULL{IN_SCOPE}", (scope,))
+        query_in(commit.transaction, "UPDATE events SET body = NULL WHERE position IN (…)", reach.bodies_in(scope))
     for first, last in [*ranges, *((scope, scope) for scope in reach.scopes)]:
         commit.transaction.execute("UPDATE events SET body = NULL WHERE position >= ? AND position <= ?", (first, last))
     covers = Coverage(

@@ -19,9 +19,10 @@ from tenure.memory.proposal import DECISION
 from tenure.memory.timeline import Timeline
 from tenure.projections.sessions import scope_name, scope_ref
 from tenure.reading.finder import Finder
+from tenure.storage import session_index
 from tenure.storage.interface import query_in
 
-IN_SCOPE = " AND session IN (SELECT ref FROM sessions WHERE scope = ?)"
+_IN_SCOPE = " AND session IN (SELECT ref FROM sessions WHERE scope = ?)"
 _OF_PROPOSALS = "((type >= 'memory.' AND type < 'review/') OR type IN ('call.requested', 'call.held'))"
 
 
@@ -88,11 +89,16 @@ class Reach:
     def scope_names(self) -> list[str]:
         return [name for ref in sorted(self.touched_scopes) if (name := scope_name(self._view.reader, ref))]
 
+    def bodies_in(self, scope: int) -> list[int]:
+        """The positions of the events in its sessions that are not yet erased."""
+        where = f"{_IN_SCOPE} AND body IS NOT NULL"
+        return [row[0] for row in session_index.select(self._view.reader, "position", where, (scope,))]
+
     def counts(self) -> dict[str, int]:
         count = self._view.reader.query
         events, records, sessions = len(self.positions), len(self.records), len(self.sessions)
         for scope in self.scopes:
-            events += 1 + count(f"SELECT count(*) FROM events WHERE body IS NOT NULL{IN_SCOPE}", (scope,))[0][0]
+            events += 1 + len(self.bodies_in(scope))
             sessions += count("SELECT count(name) FROM sessions WHERE scope = ?", (scope,))[0][0]
             records += len(self._records_in(scope))
         return {"scopes": len(self.scopes), "sessions": sessions, "records": records, "events": events}
@@ -145,7 +151,7 @@ class Reach:
         """Every event of each write that stated, repeated or retracted one of the records."""
         by_proposal: dict[str | None, list[int]] = {}
         approved_at: dict[int, str] = {}
-        for envelope in self._envelopes(f"{IN_SCOPE} AND {_OF_PROPOSALS}", scope):
+        for envelope in self._envelopes(f"{_IN_SCOPE} AND {_OF_PROPOSALS}", scope):
             if envelope.proposal:
                 by_proposal.setdefault(envelope.proposal, []).append(envelope.position)
             if envelope.type == types.REVIEW_APPROVED:
@@ -164,11 +170,7 @@ class Reach:
         sources: list[str | int] = [*self.records, *self.positions]
         for scope in self.scopes:
             sources += self._records_in(scope)
-            sources += [
-                row[0]
-                for page in pages(view.reader, 0, view.position, IN_SCOPE, (scope,), columns="position, NULL")
-                for row in page
-            ]
+            sources += [row[0] for row in session_index.select(view.reader, "position", _IN_SCOPE, (scope,))]
         found: dict[str, Timeline] = {}
         going = set(sources)
         while sources:
@@ -197,7 +199,8 @@ class Reach:
         return [row[0] for row in self._view.reader.query(sql, (scope,))]
 
     def _envelopes(self, where: str, *values: object) -> Iterator[Envelope]:
-        for page in pages(self._view.reader, 0, self._view.position, where, values, columns="position, envelope"):
+        view = self._view
+        for page in pages(view.reader, 0, view.position, where, values, columns="position, envelope", by_session=True):
             yield from (decode_envelope(row[1]) for row in page)
 
 

@@ -18,6 +18,7 @@ from tenure.governance.reach import Reach, Target
 from tenure.journal.view import View
 from tenure.ledger.envelope import Ranges, canonical_json
 from tenure.ledger.notes import Verifier
+from tenure.storage import session_index
 
 _SIGNED_AS = b"tenure erasure receipt\n"
 
@@ -133,8 +134,8 @@ def target_in(view: View, receipt: Receipt) -> Target:
     for first, leaf, last in anchors.ranges:
         if _leaf(view, first) == leaf:
             # The copy's own history starts with events of no session, which no range ever held.
-            sql = "SELECT min(position) FROM events WHERE session = 0 AND position > ?"
-            diverged = view.reader.query(sql, (first,))[0][0] or view.position + 1
+            own = session_index.select(view.reader, "position", " AND session = 0", (), first, limit=1)
+            diverged = own[0][0] if own else view.position + 1
             positions.update(range(first, min(last + 1, diverged)))
     return Target(
         scopes=unerased("scopes", anchors.scopes),

@@ -11,7 +11,8 @@ from tenure.basics.names import Scope, brief, check_actor, check_name, scope_tex
 from tenure.errors import Invalid, NotFound
 from tenure.journal.events import Event, Payload, Stored, decode_rows, named, payloads_of
 from tenure.ledger import types
-from tenure.storage.interface import EVENT_COLUMNS, Database, Reader, Row, head_of
+from tenure.storage import session_index
+from tenure.storage.interface import EVENT_COLUMNS, UNBOUNDED, Database, Reader, Row, events_between, head_of
 
 _PAGE_ROWS = 500
 _PAGE_BYTES = 8 * 1024 * 1024
@@ -33,7 +34,7 @@ class EventFilters(TypedDict, total=False):
 
 
 def check_count(count: object, what: str) -> int:
-    if type(count) is not int or not 0 <= count < 2**62:
+    if type(count) is not int or not 0 <= count < UNBOUNDED:
         raise Invalid(f"{what} is a whole number from 0 up, not {brief(count)}.")
     return count
 
@@ -66,14 +67,15 @@ def pages(
     columns: str = EVENT_COLUMNS,
     backwards: bool = False,
     first: int = 16,
+    by_session: bool = False,
 ) -> Iterator[list[Row]]:
-    """Rows in pages of bounded size. The first column is the position, and the last the body."""
-    sql = (
-        f"SELECT {columns} FROM events WHERE position > ? AND position <= ?{where}"
-        f" ORDER BY position{' DESC' if backwards else ''} LIMIT ?"
-    )
+    """Rows in pages of bounded size. The first column is the position, and the last the body.
+
+    Say `by_session` if `where` names a session or several.
+    """
+    select = session_index.select if by_session else events_between
     size = max(min(first, _PAGE_ROWS), 1)
-    while rows := reader.query(sql, (after, through, *values, size)):
+    while rows := select(reader, columns, where, values, after, through, backwards=backwards, limit=size):
         yield rows
         if len(rows) < size:
             return
@@ -116,7 +118,7 @@ def _checked_end(after: int, limit: int | None, last: int | None, before: int | 
     check_count(after, "after")
     if limit is not None and last is not None:
         raise Invalid("Give limit (the first few) or last (the last few), not both.")
-    return 2**62 if before is None else before - 1
+    return UNBOUNDED if before is None else before - 1
 
 
 class Search:
@@ -127,6 +129,7 @@ class Search:
         self._database = database
         self._filters = filters
         self._where, self._values = self._clauses(filters, session)
+        self._by_session = any(each is not None for each in (session, filters.get("scope"), filters.get("session_id")))
         self._wanted = {
             name: check(given)
             for name, check in (("actor", check_actor), ("trace_id", lambda given: check_name(given, "trace_id")))
@@ -141,6 +144,7 @@ class Search:
             columns="position, envelope, body",
             backwards=backwards,
             first=first,
+            by_session=self._by_session,
         ):
             stored = decode_rows(page)
             events = named(self._database, [each for each in stored if each[0].run == run_id] if run_id else stored)
@@ -159,19 +163,16 @@ class Search:
         return Events(start, (self, through) if len(start) > _PAGE_ROWS else None)
 
     def payloads(self, after: int, limit: int | None, last: int | None, before: int | None) -> list[Payload]:
-        """One statement, and no envelope is read."""
+        """Not in pages, and no envelope is read."""
         if self._wanted or self._filters.get("run_id"):
             events = self.events(after, limit, last, before)
             return [(event.position, event.event_type, event.payload) for event in events if not event.erased]
         count = limit if last is None else last
-        rows = self._database.query(
-            "SELECT position, type, body FROM events WHERE position > ? AND position <= ? AND body IS NOT NULL"
-            f"{self._where} ORDER BY position{'' if last is None else ' DESC'} LIMIT ?",
-            (
-                *self._narrowed(after, _checked_end(after, limit, last, before)),
-                *self._values,
-                2**62 if count is None else count,
-            ),
+        rows = (session_index.select if self._by_session else events_between)(
+            *(self._database, "position, type, body", f" AND body IS NOT NULL{self._where}", self._values),
+            *self._narrowed(after, _checked_end(after, limit, last, before)),
+            backwards=last is not None,
+            limit=UNBOUNDED if count is None else count,
         )
         return payloads_of(rows if last is None else rows[::-1])
 

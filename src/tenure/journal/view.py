@@ -98,5 +98,7 @@ class Commit(Appender):
             if envelope.type in projections.UNSETTLING:
                 self.state, self.open_runs = state.load(transaction), set()
         if position % tree.TILE == 0:
-            tree.add_tile(transaction, position, tree.leaves_between(transaction, position - tree.TILE, position))
+            projections.end_tile(
+                transaction, position, tree.leaves_between(transaction, position - tree.TILE, position)
+            )
         return position

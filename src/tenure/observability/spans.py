@@ -71,7 +71,9 @@ class Spans:
 
     def between(self, after: int, through: int, session: int | None = None) -> Iterator[Span]:
         where = f" AND type IN {tuple(self._readings)}" + ("" if session is None else f" AND session = {session:d}")
-        for page in pages(self._journal.database, after, through, where, columns=_COLUMNS):
+        for page in pages(
+            self._journal.database, after, through, where, columns=_COLUMNS, by_session=session is not None
+        ):
             yield from self._read(decode_rows(page))
 
     def reopen(self, positions: Sequence[int]) -> None:

@@ -213,7 +213,9 @@ class Track:
             return latest
         where, values = " AND session = ? AND type = ?", (outcome.session, types.CALL_REQUESTED)
         first = (outcome.proposed or 1) - 1
-        for page in pages(self._database, first, outcome.position, where, values, columns=_COLUMNS, backwards=True):
+        for page in pages(
+            self._database, first, outcome.position, where, values, columns=_COLUMNS, backwards=True, by_session=True
+        ):
             for request, _ in decode_rows(page):
                 if request.call == outcome.call:
                     return request

@@ -91,7 +91,9 @@ def _imported(view: View, session: int) -> list[Span]:
     """The prototype's lines name their own spans. The same line may have come from two of its files."""
     spans: dict[str, Span] = {}
     where, values = " AND session = ? AND type = ? AND body IS NOT NULL", (session, types.PROTOTYPE_LINE)
-    for page in pages(view.reader, 0, view.position, where, values, columns="position, envelope, body"):
+    for page in pages(
+        view.reader, 0, view.position, where, values, columns="position, envelope, body", by_session=True
+    ):
         for envelope, body in decode_rows(page):
             line = open_body(body or b"").payload
             links = {name: link for name, link in claims.payload_of(line).items() if isinstance(link, str) and link}

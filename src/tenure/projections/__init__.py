@@ -6,7 +6,7 @@ read the ledger, so a replay into empty tables gives the same rows. An erased ev
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from tenure.ledger import types
@@ -23,6 +23,7 @@ from tenure.projections import (
     sessions,
     state,
     tokens,
+    tree,
 )
 from tenure.storage.interface import Tables
 
@@ -104,3 +105,9 @@ def project(tables: Tables, envelope: Envelope, payload: Any) -> None:
         projector(tables, envelope, payload)
     if envelope.actor is None:  # outside the run's own sessions, where its last act can be looked up
         runs.acted(tables, envelope, payload)
+
+
+def end_tile(tables: Tables, position: int, leaves: Sequence[bytes]) -> None:
+    """What is done only once in `tree.TILE` events, to spare the other commits a page."""
+    tree.add_tile(tables, position, leaves)
+    calls.tile_ended(tables, position)

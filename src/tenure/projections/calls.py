@@ -5,12 +5,15 @@ A call's status here is `running` until it has an outcome. Whether its run still
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from tenure.capabilities.failures import RUNNING, UNKNOWN
 from tenure.ledger import values
 from tenure.ledger.envelope import Coverage, Envelope, Ranges
-from tenure.storage.interface import Tables
+from tenure.projections.tree import TILE
+from tenure.storage.interface import Reader, Row, Tables
 
 SPENT = "spent"
 
@@ -52,8 +55,8 @@ def requested(tables: Tables, envelope: Envelope, payload: Any) -> None:
     key = payload["idempotency_key"] if runs and payload else None
     place = (envelope.position, envelope.call, envelope.because[0], envelope.scope, envelope.session, envelope.run)
     tables.execute(
-        "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
-        (*place, key, envelope.status, int(runs), int(runs)),
+        "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0)",
+        (*place, key, envelope.status, int(runs)),
     )
 
 
@@ -63,9 +66,25 @@ def retried(tables: Tables, envelope: Envelope, payload: Any) -> None:
 
 def ended(tables: Tables, envelope: Envelope, payload: Any) -> None:
     tables.execute(
-        "UPDATE calls SET status = ?, outcome = ?, unsettled = ? WHERE position = ?",
+        "UPDATE calls SET status = ?, outcome = ?, lingering = ? WHERE position = ?",
         (envelope.status, envelope.position, int(envelope.status == UNKNOWN), envelope.proposed),
     )
+
+
+def tile_ended(tables: Tables, position: int) -> None:
+    tables.execute("UPDATE calls SET lingering = 1 WHERE position > ? AND status = ?", (position - TILE, RUNNING))
+
+
+def unsettled(reader: Reader, columns: str, where: str, values: Sequence[Any], head: int) -> list[Row]:
+    """The calls that are running or unknown, in no order. `head` is the ledger's last position."""
+    return reader.query(_unsettled_sql(columns, where), (*values, head - head % TILE, *values))
+
+
+@lru_cache(maxsize=128)
+def _unsettled_sql(columns: str, where: str) -> str:
+    select = f"SELECT {columns} FROM calls WHERE"
+    recent = f"position > ? AND status = '{RUNNING}' AND lingering = 0"
+    return f"{select} lingering = 1 AND {where} UNION ALL {select} {recent} AND {where}"
 
 
 def erased(tables: Tables, envelope: Envelope, payload: Any) -> None:

@@ -15,15 +15,15 @@ from tenure.memory.proposal import ZONES
 from tenure.memory.timeline import Timeline
 from tenure.projections.records import decode_timeline
 from tenure.recall.entries import Entry, entry_of
-from tenure.storage.interface import query_in
+from tenure.storage import session_index
+from tenure.storage.interface import events_between, query_in
 from tenure.words.dates import day_terms
 from tenure.words.terms import fold, terms_of
 
 # A short stretch of the ledger is read through. A long one is mostly other scopes', so we go by our sessions.
 _SHORT_STRETCH = 1000
-_WRITES = "SELECT position, envelope FROM events WHERE position > ? AND type = ? AND "
-_IN_STRETCH = _WRITES + "(SELECT scope FROM sessions WHERE ref = events.session) = ?"
-_BY_SESSIONS = _WRITES + "session IN (SELECT ref FROM sessions WHERE scope = ?)"
+_IN_STRETCH = " AND type = ? AND (SELECT scope FROM sessions WHERE ref = events.session) = ?"
+_BY_SESSIONS = " AND type = ? AND session IN (SELECT ref FROM sessions WHERE scope = ?)"
 _PAGE = 2000
 
 
@@ -62,9 +62,11 @@ class Index:
         self._position, self._leaf = view.position, _leaf_at(view, view.position)
 
     def _written(self, view: View) -> list[str]:
-        sql = _IN_STRETCH if view.position - self._position <= _SHORT_STRETCH else _BY_SESSIONS
+        short = view.position - self._position <= _SHORT_STRETCH
+        select, where = (events_between, _IN_STRETCH) if short else (session_index.select, _BY_SESSIONS)
+        given = (types.WRITE_COMMITTED, self.scope)
         record_ids = set()
-        for position, stored in view.reader.query(sql, (self._position, types.WRITE_COMMITTED, self.scope)):
+        for position, stored in select(view.reader, "position, envelope", where, given, self._position, view.position):
             try:
                 envelope = decode_envelope(stored)
             except msgspec.MsgspecError as error:

@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from tenure.basics import times
+from tenure.journal.search import pages
 from tenure.projections import runs
 from tenure.runs import liveness
-from tenure.storage.interface import Database, Reader
+from tenure.storage.interface import UNBOUNDED, Database, Reader
 
 RUN_COLUMNS = "id, position, app, status, imported, last_position, last_ts, boot, ending"
 
@@ -63,16 +64,11 @@ def last_signs(reader: Reader, run: RunRow) -> tuple[int, int]:
 
 def _last_in_session(reader: Reader, run_id: str, session: int, after: int) -> tuple[int, int]:
     marker = f'"run":"{run_id}"'.encode()
-    before, size = 2**62, 1
-    while rows := reader.query(
-        "SELECT position, ts, envelope FROM events WHERE session = ? AND position > ? AND position < ?"
-        " ORDER BY position DESC LIMIT ?",
-        (session, after, before, size),
-    ):
-        for position, ts, envelope in rows:
+    stretch = (reader, after, UNBOUNDED, " AND session = ?", (session,))
+    for page in pages(*stretch, columns="position, ts, envelope", backwards=True, first=1, by_session=True):
+        for position, ts, envelope in page:
             if marker in envelope:
                 return position, ts
-        before, size = rows[-1][0], 500
     return 0, 0
 
 

@@ -13,10 +13,11 @@ from tenure.journal.paging import ALL, bound
 from tenure.journal.search import no_such_run
 from tenure.journal.view import View
 from tenure.projections import runs
+from tenure.projections.calls import unsettled
 from tenure.projections.sessions import scope_ref
 from tenure.runs.deaths import RunRow, death_of, last_signs, run_rows
 from tenure.runs.relocation import relocation_of
-from tenure.storage.interface import Database, Reader, end_of_prefix
+from tenure.storage.interface import Database, Reader, end_of_prefix, head_of
 
 UNCLOSED = ("dead", runs.RECOVERED, runs.ABANDONED)
 
@@ -165,11 +166,10 @@ def inherited_by(reader: Reader, run_id: str) -> Inherited:
     held = "holder = ? AND run <> holder"
     proposals = reader.query(f"SELECT id FROM proposals WHERE {held} ORDER BY position", (run_id,))
     # By app and not by holder, so that a call is listed by each recovery until someone settles it.
-    calls = reader.query(
-        "SELECT c.id FROM calls c JOIN runs r ON r.id = c.run"
-        " WHERE c.unsettled = 1 AND r.status IN (?, ?) AND r.app = (SELECT app FROM runs WHERE id = ?)",
-        (runs.RECOVERED, runs.CLOSED, run_id),
+    of_an_ended_run = (
+        "(SELECT r.app FROM runs r WHERE r.id = calls.run AND r.status IN (?, ?)) = (SELECT app FROM runs WHERE id = ?)"
     )
+    calls = unsettled(reader, "id", of_an_ended_run, (runs.RECOVERED, runs.CLOSED, run_id), head_of(reader)[0])
     return Inherited(
         tuple(list_sessions(reader, f"s.ref IN (SELECT session FROM openings WHERE {held})", (run_id,))),
         tuple(row[0] for row in proposals),

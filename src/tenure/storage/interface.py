@@ -19,6 +19,7 @@ EventRow: TypeAlias = tuple[int, int, str, int, bytes, bytes, bytes | None]
 Head: TypeAlias = tuple[int, int, bytes]
 
 EMPTY_HEAD: Head = (0, 0, b"")
+UNBOUNDED = 2**62  # past any position or count
 EVENT_COLUMNS = "position, ts, type, session, leaf, envelope, body"
 HEAD_SQL = "SELECT position, ts, leaf FROM events ORDER BY position DESC LIMIT 1"
 
@@ -41,6 +42,8 @@ class ConnectionLost(Unavailable):
 
 
 class Reader(Protocol):
+    indexes_in_steps: bool  # see session_index.py
+
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
 
 
@@ -53,6 +56,7 @@ class Transaction(ABC):
 
     head: Head
     hopeful = False
+    indexes_in_steps = False
 
     @abstractmethod
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
@@ -87,6 +91,7 @@ class Database(ABC):
     timeout: float
     now_sql: str  # an SQL expression for the store's own clock, in microseconds
     check_usable: Callable[[], None]  # raises if the handle is closed, or was inherited through a fork
+    indexes_in_steps = False
 
     @abstractmethod
     def exists(self) -> bool: ...
@@ -144,6 +149,26 @@ class Database(ABC):
 def head_of(reader: Reader) -> Head:
     rows = reader.query(HEAD_SQL)
     return rows[0] if rows else EMPTY_HEAD
+
+
+def events_between(
+    reader: Reader,
+    columns: str,
+    where: str,
+    values: Sequence[Any],
+    after: int,
+    through: int,
+    *,
+    backwards: bool = False,
+    limit: int = UNBOUNDED,
+    of: str = "events",
+) -> list[Row]:
+    """In the order of position. `where` is empty, or starts with ` AND`."""
+    return reader.query(
+        f"SELECT {columns} FROM {of} WHERE position > ? AND position <= ?{where}"
+        f" ORDER BY position{' DESC' if backwards else ''} LIMIT ?",
+        (after, through, *values, limit),
+    )
 
 
 def marks(values: Sequence[object]) -> str:

@@ -9,7 +9,8 @@ CREATE TABLE capabilities (
 CREATE INDEX capabilities_by_name ON capabilities (name, accepted, position);
 
 -- Arguments and results stay in the ledger, at `position` and `outcome`. A call's id starts with its position,
--- and the indexes are partial, so that an ordinary call touches few pages.
+-- and the indexes are partial, so that an ordinary call touches one page. A call is `lingering` while it is
+-- unknown, or once it has run past the end of its tile of events; other running calls are in the last tile.
 CREATE TABLE calls (
     position :KEY,
     id :TEXT NOT NULL,
@@ -21,9 +22,9 @@ CREATE TABLE calls (
     status :TEXT NOT NULL,
     attempts BIGINT NOT NULL,
     outcome BIGINT,
-    unsettled BIGINT NOT NULL
+    lingering BIGINT NOT NULL
 );
-CREATE INDEX calls_unsettled ON calls (session) WHERE unsettled = 1;
+CREATE INDEX calls_lingering ON calls (session) WHERE lingering = 1;
 CREATE INDEX calls_by_key ON calls (scope, key) WHERE key IS NOT NULL;
 
 -- What has been used of the budgets.
