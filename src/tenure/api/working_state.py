@@ -32,6 +32,8 @@ _ITEMS = (
 )
 _STANDING = "SELECT position, created_at, expires_at FROM items WHERE scope = ? AND key = ?"
 
+_encode = msgspec.json.Encoder().encode
+
 
 class Item(msgspec.Struct, frozen=True):
     """`position` is that of the event that put this value."""
@@ -93,7 +95,8 @@ class SessionState(State):
     def put(self, key: str, value: Any, *, ttl: times.Duration | None = None, if_position: int | None = None) -> None:
         """With `if_position`, it is a `Conflict` unless the key's item has that position; 0 stands for no item."""
         limits = self._journal.limits
-        entry = {"key": check_name(key, "key", limits), "value": values.tag(value, limits, "value")}
+        # The value is encoded once, though its body is sealed now, for the limits, and again if it gets stamps.
+        entry = {"key": check_name(key, "key", limits), "value": msgspec.Raw(_encode(values.tag(value, limits)))}
         lasts = None if ttl is None else times.duration(ttl, "ttl")
         expected = None if if_position is None else check_count(if_position, "if_position")
         span = self._flow().span
