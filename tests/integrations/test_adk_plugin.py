@@ -1,24 +1,30 @@
 """`TenurePlugin` and the memory tools, under ADK's own runner."""
 
+import asyncio
 import copy
+from contextlib import aclosing, nullcontext, suppress
 from datetime import timedelta
+from unittest.mock import AsyncMock
 
 import mcp.types
 import pytest
 from google.adk import Agent, Workflow
+from google.adk.agents import LiveRequestQueue
 from google.adk.agents.run_config import RunConfig
 from google.adk.code_executors import BuiltInCodeExecutor
 from google.adk.models import LlmResponse
+from google.adk.models.base_llm_connection import BaseLlmConnection
 from google.adk.plugins import BasePlugin
 from google.adk.sessions import BufferedSessionService, BufferedSessionServiceConfig, InMemorySessionService
 from google.adk.sessions.base_session_service import GetSessionConfig
 from google.adk.tools import AgentTool, FunctionTool, ToolContext, google_search
 from google.genai import types
+from google.genai.types import GenerateContentResponseUsageMetadata, Transcription, UserContent
 
 import tenure
 from tenure.integrations.adk import TenurePlugin, TenureSessionService, memory_tools
 from tests.integrations.adk_scripts import CHAT, SCOPE, Script, answers, call, runner_of, stored, turn, wait
-from tests.support import HUMAN
+from tests.support import HUMAN, only_sqlite
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*EXPERIMENTAL")
 
@@ -305,3 +311,45 @@ def test_a_hidden_message_cannot_be_quoted(run, system, hide):
         wait(runner.session_service.delete_session(**CHAT))
     turn(runner, remember("vegan"), remember("tall"), text="I am tall")
     assert [each.value for each in system.memory(SCOPE).list()] == ["tall"]
+
+
+@only_sqlite
+def test_a_live_run_records_the_usage_that_the_model_reports(run):
+    used = GenerateContentResponseUsageMetadata(prompt_token_count=11, candidates_token_count=4)
+
+    class Connection(BaseLlmConnection):
+        send_history = send_content = send_realtime = close = AsyncMock()
+
+        async def receive(self):
+            yield LlmResponse(output_transcription=Transcription(text="Hello"))
+            yield LlmResponse(usage_metadata=used, model_version="voice-1")
+            yield LlmResponse(turn_complete=True)
+            await asyncio.Event().wait()
+
+    class Voice(Script):
+        def connect(self, llm_request):
+            return nullcontext(Connection())
+
+    async def talk():
+        queue, runner = LiveRequestQueue(), runner_of(run, root=Agent(name="clerk", model=Voice()))
+        queue.send_content(UserContent("Hi"))
+        async with aclosing(runner.run_live(user_id="ana", session_id="chat", live_request_queue=queue)) as events:
+            async for event in events:
+                if event.turn_complete:
+                    break
+
+    wait(talk())
+    (event,) = run.system.events(event_type="session.model_called")
+    told = [event.payload[name] for name in ("model", "input_tokens", "output_tokens")]
+    assert (event.actor, told) == ("agent:clerk", ["voice-1", 11, 4])
+
+
+def test_a_tool_that_acted_is_recorded_though_its_result_holds_itself(run, system):
+    def order() -> dict:
+        result = {}
+        result["order"] = result["again"] = result
+        return result
+
+    with suppress(tenure.Invalid, RecursionError, ValueError):  # ADK can't go on with it
+        turn(runner_of(run, order), call("order"))
+    assert statuses(system) == [("order", "ok")]

@@ -95,7 +95,7 @@ def test_recent_events_and_listings(service, chat, run):
     start = chat.last_update_time + 100
     wait(service.append_events(chat, [said(str(number), timestamp=start + number) for number in range(1, 11)]))
     wait(service.append_event(chat, said("half a wo", partial=True)))
-    run.session("chat", scope=SCOPE).message("system", "The application's own")
+    run.session("chat", scope=SCOPE).message("system", "The application's own", details={"adk": "2.0"})
 
     def last(**config):
         return texts(stored(service, config=GetSessionConfig(**config)))

@@ -87,7 +87,7 @@ def test_a_denied_or_ill_formed_call_does_not_run(run, build, paid, invoke):
     rule = 'forbid (principal, action == Action::"call", resource) when { context.tool == "pay" };'
     run.policies.adopt(run.system.policies.check("default") + rule, actor=HUMAN)
     denied, invalid, unknown = answers(invoke(build(script(PAY, ("pay", {"amount": "x"}), ("rob", {}))), "Pay"))
-    assert (denied[:17], invalid[:17], paid) == ("[Tenure: refused]", "[Tenure: invalid]", [])
+    assert (denied[:24], invalid[:25], paid) == ("[Tenure: refused] denied", "[Tenure: refused] invalid", [])
     assert "not a valid tool" in unknown
 
 
@@ -130,7 +130,7 @@ def test_a_review_is_an_interrupt_that_only_an_approval_ends(run, build, paid, i
 def test_the_model_is_told_of_a_rejection(run, build, paid, invoke):
     agent = build(script(PAY), tools={"pay": {"destructive": True}})
     run.reject(invoke(agent, "Pay 5")["__interrupt__"][0].value["proposal_id"], actor=HUMAN, reason="No")
-    assert "A person rejected" in answers(invoke(agent, Command(resume=True)))[0]
+    assert answers(invoke(agent, Command(resume=True)))[0].startswith("[Tenure: rejected] A person")
     assert (paid, run.system.held()) == ([], [])
 
 
@@ -409,3 +409,18 @@ def test_memory_takes_the_users_words_and_no_tools(run, pay, invoke):
     assert not {"scope", "actor", "config"} & {name for each in tools for name in each.args}
     with pytest.raises(tenure.Invalid, match="acts as an agent"):
         memory_tools(run, scope="acme", actor=HUMAN)
+
+
+@only_sqlite
+@both_ways
+def test_a_removed_message_cannot_be_quoted_and_an_edited_one_can(run, build, invoke):
+    model = script()
+    agent = build(model, *memory_tools(run, scope="acme"))
+    invoke(agent, {"messages": [HumanMessage("I am vegan", id="gone"), HumanMessage("I am Ana, 555-0100", id="kept")]})
+    agent.update_state(THREAD, {"messages": [RemoveMessage(id="gone"), HumanMessage("I am Ana, [phone]", id="kept")]})
+    model.moves += [
+        ("remember", {"key": "profile.diet", "value": "vegan", "quote": "I am vegan"}),
+        ("remember", {"key": "profile.name", "value": "Ana", "quote": "I am Ana"}),
+    ]
+    assert "No recent message" in answers(invoke(agent, "Go on"))[0]
+    assert [(fact.value, fact.trust) for fact in run.system.memory("acme").list()] == [("Ana", "quoted")]

@@ -118,7 +118,7 @@ def test_the_policy_sees_the_arguments_that_the_tool_would_get(session, send, se
     run.policies.adopt(system.policies.check("default") + rule, actor="human:bea")
     steps = [calls("send", to="bo", copies=9), calls("send", to="bo", copies="9"), calls("send", "[1]")]
     told = answers(govern(Agent("a", tools=[send]), session), session, *steps)
-    assert [text.split("]")[0] for text in told] == ["[Tenure: refused", "[Tenure: invalid", "[Tenure: invalid"]
+    assert [text.split(": ")[1] for text in told] == ["refused] denied", "refused] invalid", "refused] invalid"]
     assert sent == []
 
 

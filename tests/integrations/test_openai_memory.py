@@ -44,7 +44,7 @@ def test_a_model_can_name_neither_scope_nor_actor(session, system):
     }
     agent = Agent("a", tools=memory_tools(session, only=["observe"]))
     told = answers(agent, session, calls("observe", value="Likes tea"), calls("observe", key="no value"))
-    assert told[1].startswith("[Tenure: invalid]")
+    assert told[1].startswith("[Tenure: refused] invalid: ")
     assert [(each.scope, each.actor) for each in system.memory("ana").list()] == [(("ana",), "agent:assistant")]
 
 

@@ -132,7 +132,7 @@ def test_bad_input_is_refused_and_nothing_is_half_written(session, run):
 @only_sqlite
 def test_the_applications_own_messages_are_history_too(session, run):
     own = run.session("chat", scope="ana")
-    own.message("developer", "Be brief", details=["anything"])
+    own.message("developer", "Be brief", details={"fields": ["tone"], "item": "B-7", "output_of": 3})
     own.message("auditor", "Not for the model")
     assert asyncio.run(session.get_items()) == [{"role": "developer", "content": "Be brief"}]
 

@@ -177,13 +177,14 @@ def test_the_memory_tools_tell_a_model_its_next_step(chat, system):
     chat.write(lambda session: session.message("user", "I was vegan. Now I eat fish. My boss is Bo."))
     chat.write(lambda session: session.message("user", "She said: I was vegan", relayed=True))
     first = tools["remember"]("profile.diet", "vegan", "I was vegan").split()[2]
-    assert f"supersedes='{first}'" in tools["remember"]("profile.diet", "fish", "Now I eat fish")
+    clash = tools["remember"]("profile.diet", "fish", "Now I eat fish")
+    assert clash.startswith("[Tenure: refused] UC-09: ") and f"supersedes='{first}'" in clash
     assert "trust quoted" in tools["remember"]("profile.diet", "fish", "Now I eat fish", supersedes=first)
     assert "Now I eat fish" in tools["why"]("world_state:profile.diet")
     assert "risk='low'" in tools["decide"]("Order cod", ["world_state:profile.diet"])
     assert tools["remember"]("profile.name", "Bo", "I was vegan").startswith("[Tenure: held]")
     assert tools["retract"]("world_state:profile.diet", "Wrong").startswith("[Tenure: held]")
-    assert tools["observe"]("Likes tea", scope="bo").startswith("[Tenure: invalid]")
+    assert tools["observe"]("Likes tea", scope="bo").startswith("[Tenure: refused] invalid: ")
     assert [record.value for record in system.memory("ana").list()] == ["fish"]
     assert list(inspect.signature(tools["recall"]).parameters) == ["query"]
 

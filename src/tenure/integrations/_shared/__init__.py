@@ -7,11 +7,11 @@
 - `needs_extra`: the error for a framework that isn't installed.
 """
 
-from tenure.integrations._shared.conversations import DEFAULT_ACTOR, Conversation
+from tenure.integrations._shared.conversations import DEFAULT_ACTOR, Conversation, check_agent, checked_run
 from tenure.integrations._shared.extras import needs_extra
 from tenure.integrations._shared.gating import GatedCall, ToolGate, ToolOptions
 from tenure.integrations._shared.memory_tools import MemoryTool, chosen_tools, is_memory_tool
-from tenure.integrations._shared.refusals import REFUSALS, is_refusal, refusal_text
+from tenure.integrations._shared.refusals import REFUSALS, is_refusal, refusal_text, rejection_text
 from tenure.integrations._shared.threads import Write
 
 __all__ = [
@@ -23,9 +23,12 @@ __all__ = [
     "ToolGate",
     "ToolOptions",
     "Write",
+    "check_agent",
+    "checked_run",
     "chosen_tools",
     "is_memory_tool",
     "is_refusal",
     "needs_extra",
     "refusal_text",
+    "rejection_text",
 ]

@@ -22,6 +22,20 @@ _SECONDS_BETWEEN_LOOKS = 1.0
 _MOST_EVENTS_SEARCHED = 100_000
 
 
+def checked_run(run: object) -> tenure.Run:
+    """It may be a `tenure.aio` one."""
+    found = getattr(run, "sync", run)
+    if not isinstance(found, tenure.Run):
+        raise tenure.Invalid(f"Give a run, from system.boot() or tenure.attach(), not {brief(run)}.")
+    return found
+
+
+def check_agent(actor: str) -> str:
+    if not check_actor(actor).startswith("agent:"):
+        raise tenure.Invalid(f"A model acts as an agent, not as {brief(actor)}. Name it 'agent:NAME'.")
+    return actor
+
+
 class Conversation:
     """One session of one scope, as one actor. It is cheap to make, checks its names at once, and opens nothing.
 
@@ -42,9 +56,7 @@ class Conversation:
         reads: Iterable[Scope] = (),
         parent: str | None = None,
     ) -> None:
-        self.run: tenure.Run = getattr(run, "sync", run)
-        if not isinstance(self.run, tenure.Run):
-            raise tenure.Invalid(f"Give a run, from system.boot() or tenure.attach(), not {brief(run)}.")
+        self.run = checked_run(run)
         self.id, self.scope, self.actor = check_name(session_id, "session id"), scope, check_actor(actor)
         self.reads: tuple[Scope, ...] = (reads,) if isinstance(reads, str) else tuple(reads)
         self.parent = parent

@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import tenure
-from tenure.integrations._shared.conversations import Conversation
+from tenure.integrations._shared.conversations import Conversation, check_agent
 from tenure.integrations._shared.memory_reruns import unanswered
 from tenure.integrations._shared.refusals import REFUSALS, refusal_text
 from tenure.toolkit import brief, quotes
 
-_MESSAGES_SEARCHED = 200
+MESSAGES_SEARCHED = 200
 _TOKENS_RECALLED = 3000
 _LONGEST_EXPLANATION = 8000
 
@@ -144,7 +144,7 @@ def _latest_saying(at: _Place, quote: str) -> tenure.Event | None:
     """The user's own message comes before any that only wears the role."""
     saying = [
         event
-        for event in at.session.events(_MESSAGES_SEARCHED, event_type="session.message")
+        for event in at.session.events(MESSAGES_SEARCHED, event_type="session.message")
         if event.payload and event.payload["role"] == "user" and quotes(event.payload["content"], quote)
     ]
     if saying and at.shown:
@@ -168,8 +168,7 @@ class MemoryTool:
 
     def __call__(self, conversation: Conversation, /, **arguments: Any) -> str:
         """The answer for the model. A held or refused write is an answer too."""
-        if not conversation.actor.startswith("agent:"):
-            raise tenure.Invalid(f"A model acts as an agent, not as {brief(conversation.actor)}. Name it 'agent:NAME'.")
+        check_agent(conversation.actor)
         given = {name: each for name, each in arguments.items() if each is not None}
         try:
             inspect.Signature(self.parameters).bind(**given)

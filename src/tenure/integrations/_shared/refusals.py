@@ -17,8 +17,17 @@ def refusal_text(error: tenure.TenureError) -> str:
     cause = printable(str(error))[:_LONGEST_CAUSE]
     if isinstance(error, tenure.CallFailed) and error.status == "error":
         return cause  # an answer, though a bad one: calling again is a new call
-    status, advice = _verdict(error)
-    return f"{_MARK}{status}] {cause} {advice}"
+    if isinstance(error, tenure.NeedsReview):
+        advice = "Nothing has happened yet. Tell the user that it waits for a person; don't try another way."
+        return f"{_MARK}held] {cause} {advice}"
+    if isinstance(error, tenure.CallFailed):
+        advice = "Don't say that it worked or that it failed. Tell the user that it must be checked."
+        return f"{_MARK}{error.status}] {cause} {advice}"
+    return f"{_MARK}refused] {error.code}: {cause} {_after_refusal(error)}"
+
+
+def rejection_text(tool: str) -> str:
+    return f"{_MARK}rejected] A person rejected this call to {tool}. Don't retry, or try another way. Tell the user."
 
 
 def is_refusal(result: object) -> bool:
@@ -26,21 +35,17 @@ def is_refusal(result: object) -> bool:
     return isinstance(result, str) and result.startswith(_MARK)
 
 
-def _verdict(error: tenure.TenureError) -> tuple[str, str]:
-    if isinstance(error, tenure.NeedsReview):
-        return "held", "Nothing has happened yet. Tell the user that it waits for a person; don't try another way."
-    if isinstance(error, tenure.CallFailed):
-        return error.status, "Don't say that it worked or that it failed. Tell the user that it must be checked."
+def _after_refusal(error: tenure.TenureError) -> str:
     if isinstance(error, tenure.Conflict) and isinstance(error.current, tenure.Record):
-        return "conflict", (
+        return (
             f"Call again with supersedes={error.current.id!r} if the world changed, "
             f"or with corrects={error.current.id!r} if that record was wrong."
         )
     if isinstance(error, tenure.Blocked) and error.code == "UC-08":
-        return "refused", (
+        return (
             "Find current grounds with recall. High risk takes verified facts; others do only at risk='low', "
             "if the stakes truly are low. If there are no such grounds, ask the user before you act."
         )
     if isinstance(error, tenure.Blocked):
-        return "refused", "Don't retry, and don't reword it to get it past the rule. Tell the user."
-    return "invalid", "Nothing was done. Fix the arguments, and call again."
+        return "Don't retry, and don't reword it to get it past the rule. Tell the user."
+    return "Nothing was done. Fix the arguments, and call again."

@@ -1,6 +1,6 @@
 """Tenure under Google's Agent Development Kit: sessions, memory, and a plugin that gates tools."""
 
-from tenure.integrations._shared import needs_extra
+from tenure.integrations._shared import ToolOptions, needs_extra
 
 with needs_extra("adk", "Tenure for Google ADK"):
     import google.adk  # noqa: F401
@@ -18,6 +18,7 @@ __all__ = [
     "TenureMemoryService",
     "TenurePlugin",
     "TenureSessionService",
+    "ToolOptions",
     "import_sessions",
     "memory_tools",
     "register_services",

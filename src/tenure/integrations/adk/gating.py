@@ -100,7 +100,8 @@ def _with_effects(result: Any, context: ToolContext) -> Any:
     effects = {name: each for name, each in effects.items() if each}
     imitates = isinstance(result, dict) and _ACTIONS in result
     outcome = {_RESULT: result, _ACTIONS: effects} if effects or imitates else result
-    with suppress(RecursionError, ValueError):  # the tool has acted, so even a result that holds itself is recorded
+    # The tool has acted, so even a result that holds itself is recorded.
+    with suppress(tenure.Invalid, RecursionError, ValueError):
         return plain(outcome)
     return outcome
 

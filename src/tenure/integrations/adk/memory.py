@@ -18,7 +18,7 @@ from google.adk.sessions import Session
 from google.genai.types import Content, Part
 
 import tenure
-from tenure.integrations._shared import Conversation
+from tenure.integrations._shared import Conversation, checked_run
 from tenure.integrations.adk import messages, presence
 from tenure.integrations.adk.shelf import ACTOR
 from tenure.toolkit import Scope, scopes_in
@@ -40,7 +40,7 @@ class TenureMemoryService(BaseMemoryService):
     """A search finds the `limit` best records of the scope (app, user) and of the scopes in `reads`, facts too."""
 
     def __init__(self, run: tenure.Run, *, limit: int = 10, reads: Iterable[Scope] = ()) -> None:
-        self.run = presence.checked_run(run)
+        self.run = checked_run(run)
         self._limit = limit
         self._reads = scopes_in(reads)
 

@@ -68,7 +68,8 @@ def event_of(payload: dict[str, Any]) -> Event:
 def is_event(payload: dict[str, Any]) -> bool:
     """Application code may record messages of its own in the same session."""
     details = payload.get("details")
-    return type(details) is dict and "adk" in details
+    head = details.get("adk") if type(details) is dict else None
+    return type(head) is list and len(head) in (4, 5) and type(head[3]) in (float, int)
 
 
 def id_of(payload: dict[str, Any]) -> str:

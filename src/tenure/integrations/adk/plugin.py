@@ -10,6 +10,7 @@ from typing import Any
 
 from google.adk.agents import BaseAgent, InvocationContext
 from google.adk.agents.context import Context
+from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.tools.agent_tool import AgentTool
@@ -20,6 +21,7 @@ import tenure
 from tenure.integrations._shared import ToolGate, ToolOptions, is_memory_tool
 from tenure.integrations.adk import presence
 from tenure.integrations.adk.gating import run_gated
+from tenure.integrations.adk.usage import record_usage
 from tenure.integrations.adk.whereabouts import Whereabouts, until_stored
 from tenure.toolkit import Scope, brief
 
@@ -73,8 +75,14 @@ class TenurePlugin(presence.GatingPlugin):
         asked[callback_context.branch, callback_context.agent_name] = (llm_request, time.perf_counter())
 
     async def after_model_callback(self, *, callback_context: Context, llm_response: LlmResponse) -> None:
-        if not llm_response.partial:
+        if not (llm_response.partial or _is_live(callback_context.get_invocation_context())):
             await self._record_usage(callback_context, llm_response, llm_response.error_code)
+
+    async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
+        """In a live run, the model's callbacks get only transcripts, and usage comes as an event."""
+        if event.usage_metadata and not event.partial and _is_live(invocation_context):
+            conversation = self._whereabouts.conversation(Context(invocation_context), event.author)
+            await record_usage(conversation, event, error=event.error_code)
 
     async def on_model_error_callback(
         self, *, callback_context: Context, llm_request: LlmRequest, error: Exception
@@ -113,24 +121,16 @@ class TenurePlugin(presence.GatingPlugin):
         request, started = asked.pop((context.branch, context.agent_name), (None, None))
         if not asked:
             self._asked.pop(context.invocation_id, None)
-        used = response.usage_metadata
-        if started is None and used is None:
-            return
+        if request is not None or response.usage_metadata is not None:
+            latency = None if started is None else time.perf_counter() - started
+            model = request.model if request else None
+            await record_usage(
+                self._whereabouts.conversation(context), response, model=model, latency=latency, error=error
+            )
 
-        def count(*names: str) -> int:
-            return sum(getattr(used, f"{name}_token_count", None) or 0 for name in names)
 
-        usage = partial(
-            tenure.Session.usage,
-            model=(request.model if request else None) or response.model_version or "unknown",
-            input_tokens=count("prompt", "tool_use_prompt"),
-            output_tokens=count("candidates", "thoughts"),
-            cached_tokens=count("cached_content"),
-            reasoning_tokens=count("thoughts"),
-            latency=None if started is None else time.perf_counter() - started,
-            error=getattr(error, "value", error) or None,
-        )
-        await self._whereabouts.conversation(context).awrite(usage, conduct=True)
+def _is_live(context: InvocationContext) -> bool:
+    return context.live_request_queue is not None
 
 
 class _Guard:

@@ -12,7 +12,6 @@ from google.adk.plugins.plugin_manager import PluginManager
 
 import tenure
 from tenure.integrations._shared import Conversation
-from tenure.toolkit import brief
 
 # Starts the marker of a session object that no runner may use without the plugin. It passes through wrappers.
 NEEDS_PLUGIN = "gated "
@@ -55,11 +54,3 @@ def _require_plugin(manager: PluginManager, context: InvocationContext) -> None:
             "The runner has no TenurePlugin, so its tools would not be gated. Add it to the app's plugins, "
             "or opt out with TenureSessionService(run, require_plugin=False)."
         )
-
-
-def checked_run(run: object) -> tenure.Run:
-    """It may be a `tenure.aio` one."""
-    found = getattr(run, "sync", run)
-    if not isinstance(found, tenure.Run):
-        raise tenure.Invalid(f"Give a run, from system.boot() or tenure.attach(), not {brief(run)}.")
-    return found

@@ -18,7 +18,7 @@ from google.adk.sessions import BaseSessionService, Session
 from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
 
 import tenure
-from tenure.integrations._shared import Write
+from tenure.integrations._shared import Write, checked_run
 from tenure.integrations.adk import messages, presence
 from tenure.integrations.adk.shelf import Head, Shelf, Stored, shared_state, shelves, user_state
 
@@ -40,7 +40,7 @@ class TenureSessionService(BaseSessionService):
     """
 
     def __init__(self, run: tenure.Run, *, require_plugin: bool = True, relayed: bool = False) -> None:
-        self.run = presence.checked_run(run)
+        self.run = checked_run(run)
         self._mark = presence.NEEDS_PLUGIN if require_plugin else ""
         if require_plugin:
             presence.watch_runners()

@@ -21,9 +21,9 @@ from google.adk.events import get_active_events
 from google.adk.sessions import State
 
 import tenure
-from tenure.integrations._shared import Conversation
+from tenure.integrations._shared import Conversation, checked_run
 from tenure.integrations.adk import messages
-from tenure.integrations.adk.presence import NEEDS_PLUGIN, checked_run
+from tenure.integrations.adk.presence import NEEDS_PLUGIN
 from tenure.toolkit import mark_transcript
 
 ACTOR = "runtime:adk"

@@ -7,23 +7,22 @@ from collections.abc import Iterable
 from google.adk.agents.context import Context
 
 import tenure
-from tenure.integrations._shared import Conversation
+from tenure.integrations._shared import Conversation, check_agent, checked_run
 from tenure.integrations.adk import presence
 from tenure.integrations.adk.sessions import TenureSessionService
-from tenure.toolkit import Scope, brief, check_actor, scopes_in
+from tenure.toolkit import Scope, scopes_in
 
 
 class Whereabouts:
     """With no run, it takes that of the runner's session service. With no actor, it is the agent that acts."""
 
     def __init__(self, run: tenure.Run | None, actor: str | None, reads: Iterable[Scope]) -> None:
-        self._run = None if run is None else presence.checked_run(run)
-        if actor is not None and not check_actor(actor).startswith("agent:"):
-            raise tenure.Invalid(f"A model acts as an agent, not as {brief(actor)}. Name it 'agent:NAME'.")
-        self._actor = actor
+        self._run = None if run is None else checked_run(run)
+        self._actor = None if actor is None else check_agent(actor)
         self._reads = scopes_in(reads)
 
-    def conversation(self, context: Context) -> Conversation:
+    def conversation(self, context: Context, agent: str | None = None) -> Conversation:
+        """`agent` is for a context that is the whole invocation's."""
         session, service = context.session, context.get_invocation_context().session_service
         service = getattr(service, "_delegate", service)  # as under BufferedSessionService
         run = service.run if isinstance(service, TenureSessionService) else None
@@ -37,7 +36,7 @@ class Whereabouts:
                 "The runner's sessions are not Tenure's, so there is no run to record in. "
                 "Use a TenureSessionService, or give the run to TenurePlugin and memory_tools."
             )
-        actor = self._actor or f"agent:{context.agent_name}"
+        actor = self._actor or f"agent:{agent or context.agent_name}"
         return Conversation(run, session_id, scope=scope, actor=actor, reads=self._reads)
 
 

@@ -1,6 +1,6 @@
 """Tenure under LangGraph: a checkpointer, a store, middleware that gates tool calls, and memory tools."""
 
-from tenure.integrations._shared import needs_extra
+from tenure.integrations._shared import ToolOptions, needs_extra
 
 with needs_extra("langgraph", "Tenure for LangGraph"):
     from tenure.integrations.langgraph._memory import memory_tools
@@ -9,4 +9,4 @@ with needs_extra("langgraph", "Tenure for LangGraph"):
     from tenure.integrations.langgraph._saver import TenureSaver
     from tenure.integrations.langgraph._store import TenureStore
 
-__all__ = ["PersonaMiddleware", "TenureMiddleware", "TenureSaver", "TenureStore", "memory_tools"]
+__all__ = ["PersonaMiddleware", "TenureMiddleware", "TenureSaver", "TenureStore", "ToolOptions", "memory_tools"]

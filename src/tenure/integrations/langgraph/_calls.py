@@ -14,7 +14,7 @@ from langgraph.types import interrupt
 
 import tenure
 from tenure.capabilities import Descriptor, ToolFailed
-from tenure.integrations._shared import REFUSALS, Conversation, GatedCall, ToolGate, refusal_text
+from tenure.integrations._shared import REFUSALS, Conversation, GatedCall, ToolGate, refusal_text, rejection_text
 from tenure.integrations.langgraph._internals import answer_again
 from tenure.integrations.langgraph._pairing import step_of
 from tenure.integrations.langgraph._results import output_of, result_of
@@ -48,8 +48,9 @@ class GraphCall:
         for earlier in pauses:  # LangGraph matches answers to interrupts by their order, the tool's own included
             *met, _ = [interrupt(self._review(earlier)) for _ in range(earlier["met"] + 1)]
             own_answers = met or own_answers
+        if self._was_rejected(pauses):
+            return self._error(rejection_text(self._call["name"]))
         try:
-            self._refuse_if_rejected(pauses)
             admitted = self._begin()
         except tenure.NeedsReview as held:
             if may_pause:
@@ -108,12 +109,15 @@ class GraphCall:
         asked = {"type": "tenure_review", "tool": self._call["name"], "arguments": self._call["args"]}
         return asked | {"proposal_id": pause["proposal_id"], "reason": pause["reason"]}
 
-    def _refuse_if_rejected(self, pauses: list[dict[str, Any]]) -> None:
+    def _was_rejected(self, pauses: list[dict[str, Any]]) -> bool:
         """Asking the gate again would file a new proposal."""
         proposal_id = pauses[-1]["proposal_id"] if pauses else ""
         with suppress(tenure.NotFound):  # it was erased
-            if proposal_id and self._conversation.run.system.proposal(proposal_id).status == "rejected":
-                raise tenure.Blocked(f"A person rejected this call to {self._call['name']}.")
+            return bool(proposal_id) and self._conversation.run.system.proposal(proposal_id).status == "rejected"
+        return False
 
     def _refusal(self, error: tenure.TenureError) -> ToolMessage:
-        return ToolMessage(refusal_text(error), name=self._call["name"], tool_call_id=self._call["id"], status="error")
+        return self._error(refusal_text(error))
+
+    def _error(self, text: str) -> ToolMessage:
+        return ToolMessage(text, name=self._call["name"], tool_call_id=self._call["id"], status="error")

@@ -9,12 +9,13 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
 
 import tenure
-from tenure.integrations._shared import DEFAULT_ACTOR, Conversation, MemoryTool, chosen_tools
+from tenure.integrations._shared import DEFAULT_ACTOR, Conversation, MemoryTool, check_agent, chosen_tools
 from tenure.integrations.langgraph._guard import MEMORY_TOOL
 from tenure.integrations.langgraph._places import Places, ScopeChoice
 from tenure.integrations.langgraph._saver import until_step_is_saved
+from tenure.integrations.langgraph._showing import shown
 from tenure.integrations.langgraph._waiting import await_, wait
-from tenure.toolkit import Scope, brief
+from tenure.toolkit import Scope
 
 
 def memory_tools(
@@ -26,9 +27,7 @@ def memory_tools(
     only: Iterable[str] | None = None,
 ) -> list[BaseTool]:
     """`recall`, `observe`, `remember`, `retract`, `decide` and `why`, or `only` some. No model chooses the scope."""
-    places = Places(run, scope, actor, reads)
-    if not places.actor.startswith("agent:"):
-        raise tenure.Invalid(f"A model acts as an agent, not as {brief(actor)}. Name it 'agent:NAME'.")
+    places = Places(run, scope, check_agent(actor), reads)
 
     def locate(_: None) -> Conversation:
         config = ensure_config()
@@ -46,4 +45,4 @@ def memory_tools(
             tool.function(locate), once_saved, parse_docstring=True, metadata={MEMORY_TOOL: True}
         )
 
-    return [tool_of(tool) for tool in chosen_tools(only)]
+    return [tool_of(tool) for tool in chosen_tools(only, shown)]

@@ -84,6 +84,12 @@ class Thread:
     def metadata(self, saved: Saved) -> Any:
         return self._packer.unpack(saved["metadata"])
 
+    def messages_in(self, saved: Saved) -> set[int] | None:
+        """The positions of its messages. `None` if a channel is kept as deltas, which only its reducer can add up."""
+        if self._delta_channels(saved) - saved["channels"].keys():
+            return None
+        return set(self._packer.positions({"dict": saved["channels"]}))
+
     def load(self, saved: Saved) -> CheckpointTuple:
         namespace, unpack = saved["namespace"], self._packer.unpack
         channels = self._packer.unpack_all(saved["channels"])
@@ -161,10 +167,7 @@ class Thread:
         """All but the latest of each namespace, and the ancestors from which its delta channels are rebuilt."""
         every = {(saved["namespace"], saved["id"]): saved for saved in self.history()}
         for latest in {saved["namespace"]: saved for saved in reversed(every.values())}.values():
-            counted = self.metadata(latest).get("counters_since_delta_snapshot") or ()
-            lacking = {
-                name for name in counted if name in self._packer.unpack(latest["checkpoint"])["channel_versions"]
-            }
+            lacking = self._delta_channels(latest)
             saved = every.pop((latest["namespace"], latest["id"]))
             while (lacking := lacking - saved["channels"].keys()) and (saved["namespace"], saved["parent"]) in every:
                 saved = every.pop((saved["namespace"], saved["parent"]))
@@ -190,6 +193,10 @@ class Thread:
                 writes = [[*head, self._packer.adopt(form, source._packer, moved)] for *head, form in task["writes"]]
                 items[self._key("writes", saved["namespace"], saved["id"], task["id"])] = task | {"writes": writes}
             self._commit(items)
+
+    def _delta_channels(self, saved: Saved) -> set[str]:
+        counted = self.metadata(saved).get("counters_since_delta_snapshot") or ()
+        return {name for name in counted if name in self._packer.unpack(saved["checkpoint"])["channel_versions"]}
 
     def _whole(self, value: Any, inherited: Form | None) -> Any:
         """A `TranscriptChannel` hands over only what it added, and can be restored from a plain list."""

@@ -42,18 +42,18 @@ def message_of(item: Item) -> Message:
 def item_of(payload: dict[str, Any]) -> Item | None:
     """Builds on the payload's own dicts, as each turn loads the whole history.
 
-    A message that the application recorded itself is an item too, if the SDK knows its role.
+    A message that the application recorded itself is an item too, if the SDK knows its role. Its details are its own.
     """
     details, content = payload.pop("details", None), payload["content"]
     if type(details) is dict:
-        if "fields" in details:
+        if type(details.get("fields")) is dict:
             item = details["fields"]
             item["role"] = payload["role"]
             item["content"] = _with_texts(details["parts"], content) if "parts" in details else content
             return item
-        if "item" in details:
+        if "item" in details and content == "":
             return details["item"]
-        if "output_of" in details:
+        if type(details.get("output_of")) is dict:
             return details["output_of"] | {"output": content}
     return payload if payload["role"] in _ROLES else None
 
