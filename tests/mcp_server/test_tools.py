@@ -1,6 +1,7 @@
 """The eight tools, through the official client."""
 
 import inspect
+import re
 from datetime import date
 from decimal import Decimal
 
@@ -132,7 +133,7 @@ def test_another_scopes_record_looks_like_a_missing_one(model, run):
             model("decide", decision="d", based_on=[name]),
         )
         assert {answer["status"] for answer in calls} == {"refused"}
-        return str(calls).replace(name, "ID")
+        return re.sub(r"prop_\w+", "PROPOSAL", str(calls).replace(name, "ID"))
 
     assert answers(theirs) == answers(missing)
     for when in ({}, {"as_of": "2027-01-01"}):

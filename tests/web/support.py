@@ -7,6 +7,7 @@ from datetime import date
 from types import SimpleNamespace
 
 import httpx
+import pytest
 import uvicorn
 
 import tenure
@@ -67,6 +68,19 @@ def routine(system, clock, days, calls=3):
                             s.decide("Top up B-7", based_on=[stock], risk="high" if chance.random() < 0.2 else "low")
                     clock.advance(minutes=chance.randint(5, 40))
         clock.set(date.fromordinal(clock().toordinal() + 1))
+
+
+def unknown_call(run, scope):
+    """Returns the id of a call whose tool may have acted."""
+
+    def pay(amount: int) -> str:
+        raise TimeoutError
+
+    run.register(pay)
+    with run.session(scope=scope) as s, pytest.raises(tenure.CallFailed) as failure:
+        s.call("pay", {"amount": 5})
+    run.capabilities.unregister("pay")
+    return failure.value.call_id
 
 
 def killed(store, clock):

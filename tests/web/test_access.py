@@ -4,6 +4,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from tests.support import HUMAN, QUOTE, held
+from tests.web.support import unknown_call
 
 ROLES = ("read", "write", "review", "admin")
 # How a route comes by its scope: a parameter, the id in its path, the token itself, or it needs them all.
@@ -35,7 +36,9 @@ ROUTES = {
     "GET /v1/memory/history": ("read", NAMED, {"params": {"key": "unit_price"}}),
     "GET /v1/memory/recall": ("read", NAMED, {"params": {"query": "price"}}),
     "GET /v1/proposals": ("read", NAMED, {}),
+    "GET /v1/calls": ("read", NAMED, {}),
     "GET /v1/calls/{call_id}": ("read", BY_ID, {}),
+    "POST /v1/calls/{call_id}/resolve": ("review", BY_ID, {"json": {"status": "ok"}}),
     "GET /v1/records/{record_id}": ("read", BY_ID, {}),
     "GET /v1/records/{record_id}/why": ("read", BY_ID, {}),
     "GET /v1/records/{record_id}/impact": ("read", BY_ID, {}),
@@ -78,6 +81,8 @@ def test_a_route_serves_only_its_role_in_its_scope(world, secrets, route):
     (method, path), (role, kind, extra) = route.split(), ROUTES[route]
     ids = {"run_id": world.dead, "record_id": world.total.id, "token_id": secrets["revoked id"]}
     ids["call_id"] = world.system.calls.list(scope="acme")[0].id
+    if path.endswith("/resolve"):
+        ids["call_id"] = unknown_call(world.run, "acme")
     if "proposal_id" in path:
         ids["proposal_id"] = held(world.run.session(scope="acme", actor="agent:a").remember, route, 1, provenance=QUOTE)
 

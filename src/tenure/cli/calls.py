@@ -12,7 +12,6 @@ from tenure.calls.registry import CapabilityInfo
 from tenure.capabilities.failures import ERROR, OK, STATUSES
 from tenure.cli.options import acting, actor_option, any_scope_option, common, json_or_text, note_option, reading
 from tenure.cli.output import emit, fields, say, scope_label, table, value_text
-from tenure.ledger import values
 
 _WHOLE = 10**9
 
@@ -38,7 +37,7 @@ def list_calls(**filters: Any) -> None:
         for it in found
     )
     headers = ("id", "started", "scope", "tool", "status", "attempts", "latency", "arguments")
-    emit([_tagged(each) for each in found], lambda: table(headers, rows, empty="No calls."))
+    emit(found, lambda: table(headers, rows, empty="No calls."))
 
 
 @calls.command("show")
@@ -50,7 +49,7 @@ def show_call(call_id: str) -> None:
         it = system.calls.get(call_id)
     shown = {name.replace("_", " "): field for name, field in msgspec.structs.asdict(it).items()}
     shown |= {"scope": scope_label(it.scope), "latency": _latency(it), "arguments": _arguments(it, _WHOLE)}
-    emit(_tagged(it), lambda: fields(shown | {"result": None if it.result is None else value_text(it.result, _WHOLE)}))
+    emit(it, lambda: fields(shown | {"result": None if it.result is None else value_text(it.result, _WHOLE)}))
 
 
 @calls.command()
@@ -64,7 +63,7 @@ def resolve(call_id: str, status: str, result: str | None, reason: str | None, a
     """Say what became of an unknown call."""
     with acting() as run:
         it = run.calls.resolve(call_id, status, actor=actor, result=result and json_or_text(result), reason=reason)
-    emit(_tagged(it), f"Resolved {it.id} as {it.status}.")
+    emit(it, f"Resolved {it.id} as {it.status}.")
 
 
 @click.group()
@@ -80,7 +79,7 @@ def list_capabilities() -> None:
         found = system.capabilities.list()
     rows = ((it.version, it.provider, _traits(it), it.status, list(it.changes)) for it in found)
     headers = ("tool", "provider", "declares", "status", "changed")
-    emit([_tagged(each) for each in found], lambda: table(headers, rows, empty="No tool was ever registered."))
+    emit(found, lambda: table(headers, rows, empty="No tool was ever registered."))
 
 
 @capabilities.command("show")
@@ -100,7 +99,7 @@ def show_capability(name: str) -> None:
             say(f"{field} was: {value_text(accepted, _WHOLE)}")
             say(f"{field} now: {value_text(new, _WHOLE)}")
 
-    emit(_tagged(it), for_people)
+    emit(it, for_people)
 
 
 @capabilities.command()
@@ -112,13 +111,7 @@ def accept(name: str, version: str | None, actor: str) -> None:
     """Let calls to a changed tool through again."""
     with acting() as run:
         it = run.capabilities.accept(name, actor=actor, version=version)
-    emit(_tagged(it), f"Accepted {it.version}.")
-
-
-def _tagged(info: CallInfo | CapabilityInfo) -> dict[str, Any]:
-    """Tools' own values are printed in their tagged form."""
-    theirs = ("arguments", "result", "descriptor", "changes")
-    return {name: values.tag(it) if name in theirs else it for name, it in msgspec.structs.asdict(info).items()}
+    emit(it, f"Accepted {it.version}.")
 
 
 def _arguments(call: CallInfo, width: int = 60) -> str:

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from importlib import import_module
+from typing import Any
 
 import click
+
+from tenure.cli.options import wants_json
+from tenure.errors import TenureError
 
 # title -> module -> commands
 _SECTIONS = {
@@ -42,6 +46,17 @@ class Contents(click.Group):
             return _load(cmd_name)
         self.commands = {name: _load(name) for name in _MODULES}  # click looks there for what was meant
         return None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TenureError as error:
+            if wants_json():  # on one line, as it may follow the lines of `log --follow`
+                from tenure.cli.output import to_json
+                from tenure.serving.refusals import problem_of
+
+                click.echo(to_json(problem_of(error)))
+            raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _MODULES))

@@ -27,9 +27,8 @@ from tenure.cli.options import (
     reading,
     reason_option,
     scope_option,
-    wants_json,
 )
-from tenure.cli.output import emit, fields, say, scope_label, table, to_json, value_text
+from tenure.cli.output import emit, fields, say, scope_label, table, value_text
 from tenure.memory.proposal import ZONES, checked_confidence
 
 
@@ -78,26 +77,8 @@ _CONFIDENCE = Checked("level", lambda text: checked_confidence(json_or_text(text
 
 @contextmanager
 def _session(session_id: str, generation: int, **names: Any) -> Iterator[tenure.Session]:
-    try:
-        with acting(generation) as run, run.session(session_id, **names) as session:
-            yield session
-    except (tenure.NeedsReview, tenure.Blocked, tenure.Conflict) as error:
-        if wants_json():
-            click.echo(to_json(_not_written(error), indent=2))
-        raise
-
-
-def _not_written(error: tenure.TenureError) -> dict[str, Any]:
-    """The gate's answer for a script, under the names that HTTP and MCP give it."""
-    current = getattr(error, "current", None)
-    return {
-        "status": "held" if isinstance(error, tenure.NeedsReview) else "refused",
-        "code": error.code,
-        "error": str(error),
-        "rule_hits": getattr(error, "rule_hits", ()),
-        "proposal_id": getattr(error, "proposal_id", None),
-        "current": current if isinstance(current, tenure.Record) else None,
-    }
+    with acting(generation) as run, run.session(session_id, **names) as session:
+        yield session
 
 
 def _written(verb: str, record: tenure.Record) -> None:
@@ -150,7 +131,7 @@ def remember(key: str, value: str, text: bool, provenance: dict[str, Any] | None
             record = session.remember(key, value if text else json_or_text(value), provenance=stated or None, **given)
     except tenure.Blocked as refusal:
         if refusal.code == "UC-07" and not stated:
-            raise click.ClickException("UC-07: A fact needs provenance. Say where it is from with --source.") from None
+            refusal.args = ("A fact needs provenance. Say where it is from with --source.",)
         raise
     _written("Remembered", record)
 

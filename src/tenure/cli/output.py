@@ -20,7 +20,7 @@ from tenure.cli.options import wants_json
 from tenure.ledger import values
 
 # These fields hold callers' values, which are printed in their tagged form.
-_CALLERS_FIELDS = frozenset({"value", "payload", "provenance", "entry", "source"})
+_CALLERS_FIELDS = frozenset({"value", "payload", "provenance", "entry", "source", "arguments", "result", "descriptor"})
 _RAW_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -43,7 +43,8 @@ def _field(name: str, field: Any) -> Any:
         return scope_label(field) or None
     if name == "scopes" and isinstance(field, tuple) and all(isinstance(each[0], str) for each in field if each):
         return [scope_label(each) for each in field]  # a receipt's `scopes` are positions, and stay as signed
-    return _tagged(field) if name in _CALLERS_FIELDS else plain(field)
+    theirs = name in _CALLERS_FIELDS or (name == "changes" and isinstance(field, dict))  # those of a descriptor
+    return _tagged(field) if theirs else plain(field)
 
 
 def _tagged(value: Any) -> Any:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import tenure
-from tenure.basics.names import printable
 from tenure.mcp import shapes
 from tenure.mcp.schemas import Json
+from tenure.serving.refusals import problem_of
 
 _FOR_THE_OPERATOR = "You can't fix this. Tell the user that the memory server needs its operator."
 
@@ -24,6 +24,7 @@ _AFTER_CODE = {
         "or in corrects if it was wrong."
     ),
     "PO-04": "A person has already dealt with this proposal. Use get to see what stands before you write again.",
+    "outcome_unknown": "It may have been stored. Use get or recall to see, before you write it again.",
     "retired": _FOR_THE_OPERATOR,
 }
 _AFTER_KIND: dict[type[tenure.TenureError], str] = {
@@ -60,11 +61,12 @@ def rejected(proposal_id: str) -> Json:
 
 def refused(error: tenure.TenureError, budget: int) -> Json:
     advice = _AFTER_CODE.get(error.code) or _AFTER_KIND.get(type(error), _FOR_THE_OPERATOR)
-    answer: Json = {"status": "refused", "code": error.code, "error": shapes.clipped(printable(str(error)), 2000)}
-    if isinstance(error, tenure.Blocked):
-        answer["rule_hits"] = shapes.rule_names(error.rule_hits)
-    if isinstance(error, tenure.Conflict) and isinstance(error.current, tenure.Record):
-        answer["current"] = shapes.shown(error.current, budget)
+    answer = {name: each for name, each in problem_of(error).items() if each}
+    answer["error"] = shapes.clipped(answer["error"], 2000)
+    if "rule_hits" in answer:
+        answer["rule_hits"] = shapes.rule_names(answer["rule_hits"])
+    if "current" in answer:
+        answer["current"] = shapes.shown(answer["current"], budget)
     elif error.code == "UC-09":
         advice = _AFTER_KIND[tenure.Conflict]
     return answer | {"next": advice}

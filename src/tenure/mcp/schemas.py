@@ -79,7 +79,9 @@ _NEXT = text("What to do next.")
 PAGE = {"cut": typed("boolean", "There is more than fits one answer."), "cursor": text(), "next": _NEXT}
 WRITTEN = fields(
     "status",
-    status=text("Only `committed` means that it is in memory.", enum=["committed", "held", "rejected", "refused"]),
+    status=text(
+        "Only `committed` means that it is in memory.", enum=["committed", "held", "rejected", "refused", "unknown"]
+    ),
     record=RECORD,
     approved_by=text(),
     proposal_id=text(),

@@ -1,3 +1,3 @@
-"""What the HTTP servers of `mcp` and `web` share. It loads neither the MCP SDK nor FastAPI."""
+"""What the doors `mcp`, `web` and `cli` share. It loads neither the MCP SDK nor FastAPI."""
 
 MCP_PATH = "/mcp"

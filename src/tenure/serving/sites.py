@@ -72,7 +72,7 @@ def checked_origin(origin: str) -> str:
 
 
 def refusal(status: int, code: str, message: str) -> JSONResponse:
-    return JSONResponse({"error": message, "code": code}, status)
+    return JSONResponse({"status": "refused", "code": code, "error": message}, status)
 
 
 def _name_in(authority: str) -> str:

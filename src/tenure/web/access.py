@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
@@ -67,6 +67,13 @@ def reached(token: Token, scope: str) -> Parts:
         raise Refusal(403, "scope", f"The token doesn't reach the scope {brief(scope)}. /v1/me lists those it does.")
     scope_text(parts)
     return parts
+
+
+def scopes_listed(token: Token, scope: str | None) -> Sequence[Parts | None]:
+    """For a listing: the named scope, or else each of the token's. `None` is every scope."""
+    if scope is not None:
+        return [reached(token, scope)]
+    return [None] if token.scopes is None else token.scopes
 
 
 async def _named_scope(

@@ -15,7 +15,7 @@ from tenure.observability.settings import Source
 from tenure.serving.sites import SiteGuard, checked_origin
 from tenure.web import console, mcp_endpoint, peers, problems
 from tenure.web.entrance import DEFAULT_MAX_BODY, DEFAULT_RATE, Entrance, ProtectiveHeaders
-from tenure.web.routes import history, memory, metrics, review, system, tokens, writes
+from tenure.web.routes import calls, history, memory, metrics, review, system, tokens, writes
 from tenure.web.services import Services
 
 _DESCRIPTION = """\
@@ -71,7 +71,7 @@ def create_app(
         telemetry=_NO_TELEMETRY,
     )
     app.state.services = services
-    for module in (system, metrics, history, memory, writes, review, tokens, mcp_endpoint, console):
+    for module in (system, metrics, history, calls, memory, writes, review, tokens, mcp_endpoint, console):
         app.include_router(module.router)
     app.include_router(peers.router_for(services.border))
     problems.install(app)

@@ -15,6 +15,7 @@ import tenure
 from tenure.governance.tokens import Token
 from tenure.ledger import values
 from tenure.web.problems import Refusal
+from tenure.web.services import Services
 
 KEPT_FOR = "24h"
 STATE_PREFIX = "tenure.http/"
@@ -100,6 +101,25 @@ def write_once(
     if "proposal" in earlier:
         return tenure.NeedsReview("", proposal_id=earlier["proposal"], rule_hits=tuple(earlier["rule_hits"]))
     return system.events(before=earlier["position"], last=1)[0]
+
+
+def act_once(
+    server: Services, token: Token, claim: Claim | None, scope: tuple[str, ...] | None, act: Callable[[], object]
+) -> tenure.Record | None:
+    """For an act that works just once anyway, so its key is noted after it. Returns the record that it made."""
+    if claim is None or not scope:  # an erased scope has no place for a key
+        return _if_record(act())
+    with claim.turn:
+        if earlier := claim.earlier(server.system, scope):
+            return server.system.record(earlier["record"]) if earlier["record"] else None
+        record = _if_record(act())
+        with server.session(token, scope) as session:
+            claim.note(session, record=record and record.id)
+        return record
+
+
+def _if_record(outcome: object) -> tenure.Record | None:
+    return outcome if isinstance(outcome, tenure.Record) else None
 
 
 def _held_or_written(write: Callable[[], Outcome]) -> Outcome:

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.routing import Match
 
 import tenure
-from tenure.basics.names import printable
+from tenure.serving.refusals import problem_of
 from tenure.web import shapes
 
 _STATUSES: dict[type[Exception], int] = {
@@ -55,14 +55,7 @@ def response_to(error: Refusal | tenure.TenureError) -> Response:
     else:
         status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
         headers = {"Retry-After": "5"} if status == 503 else None
-    current = getattr(error, "current", None)
-    problem = shapes.Problem(
-        error=printable(str(error)),
-        code=error.code,
-        rule_hits=list(getattr(error, "rule_hits", ())),
-        proposal_id=getattr(error, "proposal_id", None),
-        current=shapes.Record.model_validate(current) if isinstance(current, tenure.Record) else None,
-    )
+    problem = shapes.Problem.model_validate(problem_of(error))
     return Response(problem.model_dump_json(), status, headers, "application/json")
 
 

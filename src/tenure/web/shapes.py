@@ -175,8 +175,12 @@ class Session(Shape):
 class Call(Shape):
     id: str
     tool: str
+    provider: str
+    version: str
     status: str
     arguments: Value
+    idempotency_key: Value
+    idempotent: bool
     result: Value
     error: Value
     verdict: str
@@ -206,6 +210,7 @@ class Token(Shape):
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
+    position: int
 
 
 class Finding(Shape):
@@ -225,6 +230,7 @@ class Verification(Shape):
 
 
 class Problem(Shape):
+    status: str = Field(description="`refused`; or `unknown`, if a commit was cut off and may have taken effect.")
     error: str = Field(description="The cause and the next step, for people.")
     code: str = Field(description="Stable. A law's code, one of the Python API's, or one of the server's.")
     rule_hits: list[str] = []

@@ -1,4 +1,4 @@
-"""What happened: runs, scopes, sessions, events and calls."""
+"""What happened: runs, scopes, sessions and events."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from fastapi import Query
 
 import tenure
-from tenure.basics.names import brief, parse_scope, scope_text
+from tenure.basics.names import parse_scope, scope_text
 from tenure.journal.search import EventFilters
 from tenure.web import shapes
 from tenure.web.access import InScope, Overseer, Reader, api_router
@@ -87,18 +87,6 @@ def list_ledger(
 ) -> Page[shapes.Event]:
     """Every event. To follow the ledger, give the last position that you saw as the cursor."""
     return _events(server.system, {}, order, position_in(cursor), limit)
-
-
-@router.get("/calls/{call_id}")
-def get_call(server: Server, token: Reader, call_id: str) -> shapes.Call:
-    missing = tenure.NotFound(f"There is no call {brief(call_id)} here. Check the id and the token's scopes.")
-    try:
-        call = server.system.calls.get(call_id)
-    except tenure.NotFound:
-        raise missing from None
-    if token.scopes is not None and call.scope not in token.scopes:
-        raise missing
-    return shapes.Call.model_validate(call)
 
 
 def _events(

@@ -11,9 +11,9 @@ from tenure.basics.names import brief
 from tenure.governance.proposals import ProposalInfo
 from tenure.governance.tokens import Token
 from tenure.web import shapes
-from tenure.web.access import Reader, Reviewer, api_router, reached
+from tenure.web.access import Reader, Reviewer, api_router, scopes_listed
 from tenure.web.bodies import Body, Given
-from tenure.web.idempotency import Claim, Claimed
+from tenure.web.idempotency import Claim, Claimed, act_once
 from tenure.web.paging import PAGE, Limit, Page, PositionCursor, position_in
 from tenure.web.services import Server, Services
 
@@ -40,7 +40,7 @@ def list_proposals(
     server: Server, token: Reader, scope: str | None = None, cursor: PositionCursor = None, limit: Limit = PAGE
 ) -> Page[shapes.Proposal]:
     """What waits for review, oldest first: in one scope, or in all that the token reaches."""
-    scopes = [reached(token, scope)] if scope is not None else [None] if token.scopes is None else token.scopes
+    scopes = scopes_listed(token, scope)
     after = position_in(cursor) or 0
     found = [each for it in scopes for each in server.system.held(it, after=after, limit=limit + 1)]
     found.sort(key=lambda each: each.position)
@@ -76,21 +76,10 @@ def reject(server: Server, token: Reviewer, claim: Claimed, proposal_id: str, re
 def _review(
     server: Services, token: Token, claim: Claim | None, proposal_id: str, act: Callable[[], object]
 ) -> Reviewed:
-    """The key is noted after the act. That works just once anyway, so a crash between them repeats nothing."""
-    system, scope = server.system, _found(server, token, proposal_id).scope
-    if claim is None:
-        record = act()
-    else:
-        with claim.turn:
-            if earlier := claim.earlier(system, scope):
-                record = earlier["record"] and system.record(earlier["record"])
-            else:
-                record = act()
-                with server.session(token, scope) as session:
-                    claim.note(session, record=record.id if isinstance(record, tenure.Record) else None)
+    record = act_once(server, token, claim, _found(server, token, proposal_id).scope, act)
     return Reviewed(
-        proposal=_as_seen_by(server, token, system.proposal(proposal_id)),
-        record=shapes.Record.model_validate(record) if isinstance(record, tenure.Record) else None,
+        proposal=_as_seen_by(server, token, server.system.proposal(proposal_id)),
+        record=shapes.Record.model_validate(record) if record else None,
     )
 
 

@@ -17,6 +17,7 @@ router = api_router("System")
 class Status(Shape):
     system_id: str
     backend: str
+    format: int
     generation: int
     policy_version: str
     events: int
@@ -28,6 +29,7 @@ class Status(Shape):
     dead_runs: int
     held: int
     keys: list[str]
+    retired: bool
     warnings: list[Prose]
 
 

@@ -25,6 +25,10 @@ class NewToken(Body):
     ttl: str | float | None = Field(default=None, description="Seconds, or text such as `90d`.")
 
 
+class Revocation(Body):
+    reason: str | None = None
+
+
 class IssuedToken(shapes.Shape):
     token: shapes.Token
     secret: str = Field(description="It is given this once.")
@@ -52,6 +56,7 @@ def create_token(server: Server, admin: Admin, new: NewToken, key: KeyHeader = N
 
 
 @router.post("/tokens/{token_id}/revoke")
-def revoke_token(server: Server, admin: Admin, token_id: str) -> shapes.Token:
+def revoke_token(server: Server, admin: Admin, token_id: str, revocation: Revocation | None = None) -> shapes.Token:
     """Revoking one again changes nothing."""
-    return shapes.Token.model_validate(server.run.tokens.revoke(token_id, actor=admin.actor))
+    reason = revocation.reason if revocation else None
+    return shapes.Token.model_validate(server.run.tokens.revoke(token_id, actor=admin.actor, reason=reason))

@@ -1,0 +1,31 @@
+"""An error as HTTP, MCP and `--json` all name it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tenure.basics.names import printable, without_passwords
+from tenure.errors import CallFailed, NeedsReview, TenureError
+from tenure.reading.records import Record
+
+
+def status_of(error: Exception) -> str:
+    """`refused` promises that nothing took effect, so a commit or a call in doubt is not called that."""
+    if isinstance(error, NeedsReview):
+        return "held"
+    if isinstance(error, CallFailed):
+        return error.status
+    return "unknown" if getattr(error, "code", None) == "outcome_unknown" else "refused"
+
+
+def problem_of(error: Exception) -> dict[str, Any]:
+    """`error` has a `code`, as each of Tenure's and the server's has."""
+    current = getattr(error, "current", None)
+    return {
+        "status": status_of(error),
+        "code": getattr(error, "code", TenureError.code),
+        "error": printable(without_passwords(str(error))),
+        "rule_hits": getattr(error, "rule_hits", ()),
+        "proposal_id": getattr(error, "proposal_id", None) or None,
+        "current": current if isinstance(current, Record) else None,
+    }
