@@ -17,8 +17,8 @@ from tenure.federation.receipts import Signatures, Status
 from tenure.ledger import values
 from tenure.projections.peers import PROVIDER
 
-EVERY_PEER = "*"
-MOST_OFFERS = 1000
+_EVERY_PEER = "*"
+_MOST_OFFERS = 1000
 
 
 class Offer(msgspec.Struct, frozen=True):
@@ -50,7 +50,7 @@ class Listed(forms.Form, frozen=True, kw_only=True):
 
 
 class Listing(forms.Form, frozen=True, kw_only=True):
-    offers: Annotated[list[Listed], msgspec.Meta(max_length=MOST_OFFERS)]
+    offers: Annotated[list[Listed], msgspec.Meta(max_length=_MOST_OFFERS)]
 
 
 class Order(forms.Form, frozen=True, kw_only=True):
@@ -79,16 +79,16 @@ class Offers:
             self._check(home.run, offer)
             prices = self.prices.setdefault(offer.tool, {})
             for peer in [offer.to] if isinstance(offer.to, str) else offer.to:
-                prices[peer if peer == EVERY_PEER else self._id_of(peer)] = offer.price
-        if len(self.prices) > MOST_OFFERS:
-            raise Invalid(f"A system offers up to {MOST_OFFERS} tools. Offer fewer.")
+                prices[peer if peer == _EVERY_PEER else self._id_of(peer)] = offer.price
+        if len(self.prices) > _MOST_OFFERS:
+            raise Invalid(f"A system offers up to {_MOST_OFFERS} tools. Offer fewer.")
 
     def listing(self, peer: str) -> Listing:
         return Listing(offers=[listed for tool in sorted(self.prices) if (listed := self.listed(peer, tool))])
 
     def listed(self, peer: str, tool: str) -> Listed | None:
         prices = self.prices.get(tool, {})
-        price = prices.get(peer, prices.get(EVERY_PEER))
+        price = prices.get(peer, prices.get(_EVERY_PEER))
         registered = self._home.run._registry.tools.get(tool)
         if price is None or registered is None:
             return None

@@ -21,8 +21,8 @@ from tenure.ledger.notes import Signer
 from tenure.projections.peers import Crossing, PeerRow, crossing
 from tenure.projections.sessions import scope_ref
 
-PROVIDED = "tenure.receipt"
-COUNTERSIGNED = "tenure.countersignature"
+_PROVIDED = "tenure.receipt"
+_COUNTERSIGNED = "tenure.countersignature"
 
 Status = Literal["ok", "error", "timeout", "blocked", "unknown"]
 Microseconds = Annotated[int, msgspec.Meta(ge=0, le=365 * times.DAY)]
@@ -109,7 +109,7 @@ def issue(home: Home, commit: Commit, signer: Signer, peer: str, call: str, unru
         return held(commit, it)
     terms = {"caller": peer, "provider": home.system.id, "call_id": call, "tool": it.tool, "price": it.price}
     terms |= {"status": status, "revision": it.revision + 1, "issued_at": times.to_text(commit.now)}
-    return _keep(home, commit, peer, Signatures(provider=sign(signer, terms, PROVIDED).to_dict()))
+    return _keep(home, commit, peer, Signatures(provider=sign(signer, terms, _PROVIDED).to_dict()))
 
 
 class Offered:
@@ -118,11 +118,11 @@ class Offered:
     def __init__(self, given: Signatures, peer: PeerRow, here: str, own_keys: list[str]) -> None:
         keys = {peer.id: peer.keys, here: own_keys}
         try:
-            first = Signed.check(given.provider, purpose=PROVIDED, keys=[*peer.keys, *own_keys])
+            first = Signed.check(given.provider, purpose=_PROVIDED, keys=[*peer.keys, *own_keys])
             terms = self.terms = forms.read(Terms, first.document, "receipt")
             if {terms.caller, terms.provider} != set(keys) or first.key not in keys[terms.provider]:
                 raise Invalid("It is not signed by the provider of a call between these two systems.")
-            second = given.caller and Signed.check(given.caller, purpose=COUNTERSIGNED, keys=keys[terms.caller])
+            second = given.caller and Signed.check(given.caller, purpose=_COUNTERSIGNED, keys=keys[terms.caller])
             if second:
                 forms.read(_Countersigned, second.document, "receipt")
                 if first.document.items() - second.document.items():
@@ -155,7 +155,7 @@ class Offered:
             if not (ordered and (status in _AGREES[terms.status] or conceded_by)):  # law: FE-06
                 return held(commit, it)
             document = msgspec.structs.asdict(terms) | {"latency_us": waited}
-            signatures = msgspec.structs.replace(signatures, caller=sign(signer, document, COUNTERSIGNED).to_dict())
+            signatures = msgspec.structs.replace(signatures, caller=sign(signer, document, _COUNTERSIGNED).to_dict())
         return _keep(home, commit, self._peer, signatures, conceded_by)
 
 

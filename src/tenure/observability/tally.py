@@ -14,7 +14,7 @@ from tenure.policy.verdict import ALLOW
 
 OPEN, DEAD, RECOVERED, ABANDONED = "open", "dead", "recovered", "abandoned"
 OUTCOMES = ("normal", "exception", "signal", "atexit", "other", OPEN, DEAD, RECOVERED, ABANDONED)
-UNNAMED = "(none)"  # what was erased, or was never said
+_UNNAMED = "(none)"  # what was erased, or was never said
 
 
 class Counts:
@@ -124,7 +124,7 @@ class Tally:
         return found or next((calls.pop(call_id) for calls in self._running.values() if call_id in calls), None)
 
     def _call_started(self, row: Fact, day: str) -> None:
-        measure = ("calls", row.tool or UNNAMED)
+        measure = ("calls", row.tool or _UNNAMED)
         if row.call_id is None:  # imported: its run is over, and its result is the next of that tool
             self._imported[row.run_id, row.session, row.tool].append(self._begin(day, measure, UNKNOWN))
             return
@@ -136,7 +136,7 @@ class Tally:
         self._running[row.run_id][row.call_id] = call
 
     def _call_finished(self, row: Fact, day: str) -> None:
-        status, tool = row.status or UNKNOWN, row.tool or UNNAMED
+        status, tool = row.status or UNKNOWN, row.tool or _UNNAMED
         call = self._unsettled(row.call_id, row.run_id) if row.call_id else self._oldest_imported(row)
         if row.call_id and call is None and self.first_day:
             return
@@ -154,16 +154,16 @@ class Tally:
         return call
 
     def _checked(self, row: Fact, day: str) -> None:
-        self._count(day, ("verdicts", ""), row.verdict or UNNAMED)
+        self._count(day, ("verdicts", ""), row.verdict or _UNNAMED)
         if row.verdict != ALLOW:
-            for rule in row.rule_hits or (UNNAMED,):
+            for rule in row.rule_hits or (_UNNAMED,):
                 self._count(day, ("refusals", ""), rule)
 
     def _written(self, row: Fact, day: str) -> None:
-        self._count(day, ("writes", row.zone or UNNAMED), row.event_type.removeprefix("memory_write_"))
+        self._count(day, ("writes", row.zone or _UNNAMED), row.event_type.removeprefix("memory_write_"))
 
     def _model_finished(self, row: Fact, day: str) -> None:
-        model = row.model or UNNAMED
+        model = row.model or _UNNAMED
         self._count(day, ("usage", model), "model_calls")
         usage = self.days[day].counters["usage", model]
         for kind in facts.TOKENS:

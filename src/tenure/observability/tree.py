@@ -9,20 +9,17 @@ from tenure.api.system import System
 from tenure.basics import times
 from tenure.basics.names import Scope, brief, check_name, scope_text
 from tenure.calls.history import call_row
-from tenure.capabilities.failures import OK, RUNNING, UNKNOWN
+from tenure.capabilities.failures import RUNNING, UNKNOWN
 from tenure.errors import Invalid, NotFound
-from tenure.journal.events import decode_rows
 from tenure.journal.journal import Journal
-from tenure.journal.search import pages
 from tenure.journal.view import View
-from tenure.ledger import types
-from tenure.ledger.envelope import open_body
 from tenure.observability import claims
-from tenure.observability.spans import IMPORTED, SESSION, TOOL, UNFINISHED, Span, Spans, cut_short
+from tenure.observability.imported_spans import imported_spans
+from tenure.observability.spans import IMPORTED, SESSION, TOOL, Span, Spans, cut_short
 from tenure.runs.listing import list_runs
 from tenure.storage.interface import query_in
 
-ORPHAN, CYCLE, NO_RESULT = "orphan", "cycle", "no_result"
+_ORPHAN, _CYCLE, _NO_RESULT = "orphan", "cycle", "no_result"
 
 
 def trace(system: System, session_id: str, *, scope: Scope | None) -> dict[str, Any]:
@@ -78,62 +75,13 @@ def _spans_of(journal: Journal, scope: str | None, name: str) -> tuple[dict[int,
                 settled = call_row(view.reader, span.details["call_id"]).status
                 span.details["settled_as"] = None if settled in (UNKNOWN, RUNNING) else settled
         for session in sessions:
-            spans += _imported(view, session)
+            spans += imported_spans(view, session)
     return sessions, sorted(spans, key=lambda span: span.position)
 
 
 def _left_open(journal: Journal, view: View, spans: list[Span]) -> list[Span]:
     runs = {id: list_runs(view, journal.database, "id = ?", (id,))[0] for id in {span.run_id for span in spans}}
     return [it if runs[it.run_id].state == "live" else cut_short(it, died=runs[it.run_id].unclosed) for it in spans]
-
-
-def _imported(view: View, session: int) -> list[Span]:
-    """The prototype's lines name their own spans. The same line may have come from two of its files."""
-    spans: dict[str, Span] = {}
-    where, values = " AND session = ? AND type = ? AND body IS NOT NULL", (session, types.PROTOTYPE_LINE)
-    for page in pages(
-        view.reader, 0, view.position, where, values, columns="position, envelope, body", by_session=True
-    ):
-        for envelope, body in decode_rows(page):
-            line = open_body(body or b"").payload
-            links = {name: link for name, link in claims.payload_of(line).items() if isinstance(link, str) and link}
-            if "_span_id" not in links:
-                continue
-            span = spans.setdefault(
-                links["_span_id"],
-                Span(
-                    kind=IMPORTED,
-                    name=str(line["event_type"]),
-                    trace_id=links.get("_trace_id"),
-                    span_id=links["_span_id"],
-                    parent_span_id=links.get("_parent_span_id"),
-                    start=times.from_text(line["ts"]) if line["ts"] else envelope.ts,
-                    status=OK,
-                    position=envelope.position,
-                    run_id=line["run_id"] or envelope.run,
-                    scope=envelope.scope,
-                    session=session,
-                ),
-            )
-            if line["event_type"] in (claims.TOOL_CALL, claims.TOOL_RESULT):
-                span.details["tool"] = claims.tool_of(line)
-            if line["event_type"] == claims.TOOL_RESULT:
-                span.status, span.details["answered"] = claims.status_of(line), True
-    _flag_unanswered(list(spans.values()))
-    return list(spans.values())
-
-
-def _flag_unanswered(spans: list[Span]) -> None:
-    """A result answers the call that is its parent or, failing that, the oldest waiting call of its tool."""
-    waiting: dict[str | None, Span] = {}
-    for span in spans:
-        answered = span.details.pop("answered", False)
-        if span.name == claims.TOOL_CALL and not answered:
-            waiting[span.span_id] = span
-        elif span.name == claims.TOOL_RESULT and not waiting.pop(span.parent_span_id, None):
-            waiting.pop(next((id for id, call in waiting.items() if call.details == span.details), None), None)
-    for call in waiting.values():
-        call.status, call.error = UNKNOWN, UNFINISHED
 
 
 def _linked(spans: list[Span], sessions: dict[int, int | None]) -> tuple[dict[int, int | None], dict[int, list[str]]]:
@@ -149,10 +97,10 @@ def _linked(spans: list[Span], sessions: dict[int, int | None]) -> tuple[dict[in
             parents[span.position] = parents[span.position] or latest_opening.get(sessions[span.session])
         # A session's parent may be the host's span, which is not in the ledger.
         if span.parent_span_id and parents[span.position] is None and span.kind != SESSION:
-            flags[span.position].append(ORPHAN)
+            flags[span.position].append(_ORPHAN)
         is_call = span.kind == TOOL or (span.kind, span.name) == (IMPORTED, claims.TOOL_CALL)
         if is_call and span.status in (UNKNOWN, RUNNING) and not span.details.get("settled_as"):
-            flags[span.position].append(NO_RESULT)
+            flags[span.position].append(_NO_RESULT)
     reached_from: dict[int, int] = {}
     for start in parents:
         path, at = [], start if start not in reached_from else None
@@ -163,7 +111,7 @@ def _linked(spans: list[Span], sessions: dict[int, int | None]) -> tuple[dict[in
         if at is not None and reached_from[at] == start:
             earliest = min(path[path.index(at) :])
             parents[earliest] = None
-            flags[earliest].append(CYCLE)
+            flags[earliest].append(_CYCLE)
     return parents, flags
 
 
@@ -199,9 +147,9 @@ def _described(span: Span, depth: int, flags: list[str]) -> dict[str, Any]:
 
 def _message(flag: str, span: dict[str, Any]) -> str:
     what = f"{span['details'].get('tool', span['name'])} at position {span['position']}"
-    if flag == ORPHAN:
+    if flag == _ORPHAN:
         return f"{what} names the parent {span['parent_span_id']}, which is not in this session, or was erased."
-    if flag == CYCLE:
+    if flag == _CYCLE:
         return f"{what} is its own ancestor."
     if span["status"] == RUNNING:
         return f"The call to {what} has no result yet. Its run is live."
