@@ -22,8 +22,12 @@ CODE = r"[A-Z]{2}-\d\d"
 WEAKENINGS = {
     "DU-01": [("storage/sqlite.py", "synchronous = FULL", "synchronous = NORMAL")],
     "DU-02": [
-        ("storage/sqlite.py", "BEGIN IMMEDIATE; ", ""),
-        ("storage/sqlite.py", 'self.execute("COMMIT")', 'self._connection.in_transaction and self.execute("COMMIT")'),
+        ("storage/sqlite_transaction.py", "BEGIN IMMEDIATE; ", ""),
+        (
+            "storage/sqlite_transaction.py",
+            'self.execute("COMMIT")',
+            'self._link.connection.in_transaction and self.execute("COMMIT")',
+        ),
     ],
     "DU-09": [
         ("storage/sqlite.py", "journal_mode = MEMORY; BEGIN", "journal_mode = MEMORY"),
@@ -31,7 +35,11 @@ WEAKENINGS = {
     ],
     "DU-10": [("audit/rebuild.py", "reset_projections()", "reset_projections(); transaction.execute('COMMIT; BEGIN')")],
     "DU-11": [
-        ("storage/sqlite.py", 'self.execute("COMMIT")', 'with suppress(Unavailable): self.execute("COMMIT")'),
+        (
+            "storage/sqlite_transaction.py",
+            'self.execute("COMMIT")',
+            'with __import__("contextlib").suppress(Exception): self.execute("COMMIT")',
+        ),
     ],
     "DU-13": [("storage/sql/postgres.sql", "= 'off'", "= 'never'")],
     "DU-14": [("storage/sql/postgres.sql", "session_timeout', stall_ms::text", "session_timeout', '0'")],

@@ -22,7 +22,7 @@ from tenure.gate.author import Author
 from tenure.gate.roles import RESTRAINTS, restrained
 from tenure.journal.view import Commit
 from tenure.ledger import types, values
-from tenure.ledger.envelope import seal_body
+from tenure.ledger.envelope import Envelope, seal_body
 from tenure.policy.question import PeerStanding
 from tenure.policy.secrets import looks_secret
 from tenure.policy.verdict import ALLOW, DENY, REVIEW, Verdict
@@ -81,7 +81,7 @@ class Admission:
             self._peer = peers.standing_of(commit.reader, author.actor.removeprefix(peers.ACTOR))
 
     def decide(self, resuming: CallRow | None) -> Admitted | Recorded | TenureError:
-        earlier = resuming or self._under_same_key()
+        earlier = resuming or (None if self._request.key is None else self._under_same_key())
         if earlier is not None:  # law: CA-03
             status = self._status(earlier)
             if answer := self._answer_from(earlier, status):
@@ -106,8 +106,6 @@ class Admission:
 
     def _under_same_key(self) -> CallRow | None:
         key, name = self._request.key, self._descriptor.name
-        if key is None:
-            return None
         rows = call_rows(self._commit.reader, f"scope = ? AND key = ? AND {OF_TOOL}", (self._author.scope, key, name))
         if not rows:
             return None
@@ -131,7 +129,8 @@ class Admission:
         envelope, outcome = self._commit.existing_event(earlier.outcome or 0)
         if status == ERROR and envelope.type == types.CALL_RESOLVED:  # someone found that it never took effect
             return None
-        self._append(types.CALL_REPLAYED, {"call_id": earlier.id}, call=earlier.id, proposed=earlier.position)
+        replayed = self._author.envelope(types.CALL_REPLAYED, call=earlier.id, proposed=earlier.position)
+        self._append(replayed, {"call_id": earlier.id})
         if not outcome or "withheld" in outcome:
             message = f"The call {earlier.id} under this key ended as {status}, and its result was erased."
             return CallFailed(message, status=ERROR, call_id=earlier.id, acted=True)
@@ -216,7 +215,8 @@ class Admission:
             return NeedsReview(message, rule_hits=hits)
         if hold.status is None:
             payload = {"call_id": call_id, "proposal_id": hold.proposal_id, "key": hold.key}
-            self._append(types.CALL_HELD, payload, call=call_id, proposal=hold.proposal_id, proposed=position)
+            held = self._author.envelope(types.CALL_HELD, call=call_id, proposal=hold.proposal_id, proposed=position)
+            self._append(held, payload)
         return NeedsReview(
             f"{message} After `tenure review approve {hold.proposal_id}`, the same call goes through once.",
             proposal_id=hold.proposal_id,
@@ -224,46 +224,45 @@ class Admission:
         )
 
     def _record(self, call_id: str, verdict: Verdict, hold: _Hold | None, resumes: int | None) -> int:
-        request, tool = self._request, self._request.tool
-        proposal_id = hold.proposal_id if hold else None
+        request, descriptor, by, ruling = self._request, self._descriptor, self._author, verdict.verdict
         intent = {
             "call_id": call_id,
-            "tool": self._descriptor.name,
-            "provider": self._descriptor.provider,
-            "version": tool.version,
-            "actor": self._author.actor,
+            "tool": descriptor.name,
+            "provider": descriptor.provider,
+            "version": request.tool.version,
+            "actor": by.actor,
             "arguments": request.kept,
             "idempotency_key": request.key,
         }
-        if verdict.verdict == DENY and looks_secret(request.kept):
+        if ruling == DENY and looks_secret(request.kept):
             intent |= {"arguments": None, "withheld": "secret"}
-        shared = {"call": call_id, "proposal": proposal_id, "verdict": verdict.verdict}
-        status = RUNNING if verdict.verdict == ALLOW else BLOCKED
-        position = self._append(
-            types.CALL_REQUESTED, intent, because=(tool.position,), proposed=resumes, status=status, **shared
-        )
         check = {
             "action": "call",
             "call_id": call_id,
-            "verdict": verdict.verdict,
+            "verdict": ruling,
             "policy_version": verdict.policy_version,
             "rule_hits": verdict.rule_hits,
             "reason": verdict.reason and ("" if "withheld" in intent else request.to_keep(verdict.reason)),
         }
+        asked, checked = by.envelope(types.CALL_REQUESTED), by.envelope(types.POLICY_CHECK)
+        asked.call = checked.call = call_id
+        asked.verdict = checked.verdict = ruling
+        asked.because, asked.proposed = (request.tool.position,), resumes
+        asked.status = RUNNING if ruling == ALLOW else BLOCKED
         if hold:
-            check["proposal_id"] = proposal_id
+            asked.proposal = checked.proposal = check["proposal_id"] = hold.proposal_id
         if verdict.would_be:
             check["would_be"] = verdict.would_be
         if self._peer:
             check["peer"] = msgspec.structs.asdict(self._peer)
         if verdict.votes:
             check["votes"] = verdict.votes
-        self._append(types.POLICY_CHECK, check, **shared)
+        position = self._append(asked, intent)
+        self._append(checked, check)
         return position
 
-    def _append(self, event_type: str, plain: dict[str, Any], **fields: Any) -> int:
-        body = seal_body(plain, self._request.limits, self._span)
-        return self._commit.append(self._author.envelope(event_type, **fields), body, plain)
+    def _append(self, envelope: Envelope, plain: dict[str, Any]) -> int:
+        return self._commit.append(envelope, seal_body(plain, self._request.limits, self._span), plain)
 
 
 def _by_law(policy: Verdict, verdict: str, code: str, reason: str) -> Verdict:

@@ -12,6 +12,7 @@ from tenure.errors import Invalid
 from tenure.ledger import values
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_SCALARS = (str, int, float, bool)
 
 
 class Hints:
@@ -48,6 +49,8 @@ class Hints:
         return {name: read.get(name, given) for name, given in arguments.items()}
 
     def check_result(self, result: Any) -> str | None:
+        if self._returns is Any or (type(result) is self._returns and self._returns in _SCALARS):
+            return None
         try:
             msgspec.convert(result, self._returns, dec_hook=_read_model)
         except msgspec.ValidationError as error:

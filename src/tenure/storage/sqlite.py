@@ -35,7 +35,9 @@ class SqliteDatabase(Database):
         self.label = str(self.path)
         self.readonly = readonly
         self.timeout = timeout
-        self.pool = pool.Pool(self._link, self.label, size=64, timeout=timeout, reusable=attrgetter("reusable"))
+        self.pool: pool.Pool[Link] = pool.Pool(
+            self._link, self.label, size=64, timeout=timeout, reusable=attrgetter("reusable")
+        )
         self.check_usable = self.pool.check_usable
         self._damage: str | None = None
         self._inode: int | None = None

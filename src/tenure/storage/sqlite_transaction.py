@@ -19,6 +19,8 @@ _APPEND = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)"
 _APPEND_AFTER = (
     "INSERT INTO events VALUES (?1, (SELECT ?2 FROM events WHERE position = ?1 - 1 AND leaf = ?8), ?3, ?4, ?5, ?6, ?7)"
 )
+_LOCK = "BEGIN IMMEDIATE; "  # law: DU-02
+_LOCK_AND_APPEND, _LOCK_AND_READ = _LOCK + _APPEND_AFTER, _LOCK + HEAD_SQL
 _LARGE_BODY = 64 * 1024
 
 
@@ -54,7 +56,7 @@ class SqliteTransaction(Transaction):
     def lock(self) -> None:
         hoped, self.hopeful = self.hopeful and self.head, False
         try:
-            rows: list[Row] = self._cursor.execute(f"BEGIN IMMEDIATE; {HEAD_SQL}").fetchall()  # law: DU-02
+            rows: list[Row] = self._cursor.execute(_LOCK_AND_READ).fetchall()
         except apsw.Error as error:
             raise self._explain(error) from error
         self.head = rows[0] if rows else EMPTY_HEAD
@@ -92,15 +94,10 @@ class SqliteTransaction(Transaction):
         self.run_script(drops + schema.script("projections"))
 
     def commit(self) -> None:
-        if not self.hopeful or len(self._events) != 1:
+        if self.hopeful and len(self._events) == 1:
+            self._append_first(_APPEND_AFTER)
+        else:
             self.execute("COMMIT")  # law: DU-11
-            return
-        try:
-            self._cursor.execute(_APPEND_AFTER, self._events.pop() + self.head[2:])
-        except apsw.ConstraintError:
-            raise HeadMoved from None
-        except apsw.Error as error:
-            raise self._explain(error) from error
 
     def close(self) -> None:
         link, self._events, self.hopeful = self._link, [], False
@@ -112,9 +109,21 @@ class SqliteTransaction(Transaction):
                 link.reusable = False
         self._release(link)
 
+    def _append_first(self, sql: str) -> None:
+        try:
+            self._cursor.execute(sql, self._events.pop(0) + self.head[2:])
+        except apsw.ConstraintError:
+            raise HeadMoved from None
+        except apsw.Error as error:
+            raise self._explain(error) from error
+        self.hopeful = False
+
     def _catch_up(self) -> None:
         if self.hopeful:
-            self.lock()
+            if self._events:
+                self._append_first(_LOCK_AND_APPEND)
+            else:
+                self.lock()
         if events := self._events:
             self._events = []
             try:
