@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from tenure.capabilities.simple_schemas import accepter
 from tenure.errors import Invalid
 
 # Returns what is wrong with a value, if anything is.
@@ -29,10 +30,11 @@ def schema_check(schema: dict[str, Any] | None, what: str) -> Check:
     except (jsonschema.SchemaError, TypeError, AttributeError) as error:
         raise Invalid(f"{what} is not a JSON Schema: {getattr(error, 'message', error)}. Mend it.") from None
     validator = kind(schema, registry=Registry())  # an empty registry, so that a $ref is never fetched
+    accepts = accepter(schema)
 
     def check(value: Any) -> str | None:
         try:
-            error = jsonschema.exceptions.best_match(validator.iter_errors(value))
+            error = None if accepts(value) else jsonschema.exceptions.best_match(validator.iter_errors(value))
         except (Unresolvable, RecursionError):
             return "its schema has a $ref that leads outside it, nowhere, or in a circle"
         except (TypeError, ValueError, ArithmeticError) as failure:  # such as NaN against multipleOf

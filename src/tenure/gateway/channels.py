@@ -1,24 +1,25 @@
-"""The two ways in which a calling thread's request reaches a server. Cancelling the future tells the server to stop."""
+"""The two ways in which a calling thread's request reaches a server. Cancelling its answer tells the server to stop."""
 
 from __future__ import annotations
 
 import asyncio
 import itertools
 from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import mcp_types as types
 from mcp import ClientSession, MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp_types.methods import validate_server_result
 from pydantic import RootModel, ValidationError
 
+from tenure.gateway import forms
 from tenure.gateway.config import log
 from tenure.gateway.listing import Json
-from tenure.gateway.pipes import Inbox, Outbox
+from tenure.gateway.pipes import Inbox, Message, Outbox
 from tenure.gateway.watch import OnProgress
 
 _Plain = RootModel[Json]
@@ -52,20 +53,45 @@ class SdkChannel:
         """The session fails its own requests as it ends."""
 
 
+class Answer:
+    """As much of a `Future` as one waiter needs, at a fraction of its cost. The first outcome counts."""
+
+    def __init__(self, give_up: Callable[[], bool]) -> None:
+        self._outcomes: SimpleQueue[Json | BaseException] = SimpleQueue()
+        self._give_up = give_up
+        self.settle = self._outcomes.put
+
+    def result(self, timeout: float) -> Json:
+        try:
+            outcome = self._outcomes.get(timeout=max(timeout, 0))
+        except Empty:
+            raise TimeoutError from None
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
+
+    def cancel(self) -> None:
+        if self._give_up():
+            self.settle(CancelledError())
+
+
 class PipeChannel:
-    """Straight to a child's pipes, once the SDK has shaken hands. The event loop would double the cost of a call."""
+    """Straight to a child's pipes, once the SDK has shaken hands. The event loop would double the cost of a call.
+
+    Whoever takes a request out of `_pending` settles its answer.
+    """
 
     def __init__(self, inbox: Inbox, outbox: Outbox, version: str) -> None:
         self.inbox, self._outbox, self._version = inbox, outbox, version
         self._ids = itertools.count(1_000_000_000)  # clear of the SDK's; some servers take only numbers
-        self._pending: dict[Any, tuple[str, Future[Json], OnProgress | None]] = {}
+        self._pending: dict[Any, tuple[str, Answer, OnProgress | None]] = {}
         self._closed = False
         inbox.intercept = self._take
 
-    def send(self, method: str, params: Json, on_progress: OnProgress | None) -> Future[Json]:
-        request_id, answer = next(self._ids), Future[Json]()
+    def send(self, method: str, params: Json, on_progress: OnProgress | None) -> Answer:
+        request_id = next(self._ids)
+        answer = Answer(partial(self._give_up, request_id))
         self._pending[request_id] = (method, answer, on_progress)
-        answer.add_done_callback(partial(self._forget, request_id))
         params = params | {"_meta": {"progressToken": request_id}} if on_progress else params
         self._outbox.put({"id": request_id, "method": method, "params": params})
         if self._closed:
@@ -74,34 +100,32 @@ class PipeChannel:
 
     def close(self) -> None:
         self._closed = True
-        for _, answer, _ in list(self._pending.values()):
-            with suppress(InvalidStateError):
-                answer.set_exception(ConnectionClosedError(types.CONNECTION_CLOSED, "Connection closed"))
+        for request_id in list(self._pending):
+            if pending := self._pending.pop(request_id, None):
+                pending[1].settle(ConnectionClosedError(types.CONNECTION_CLOSED, "Connection closed"))
 
-    def _forget(self, request_id: int, answer: Future[Json]) -> None:
-        del self._pending[request_id]
-        if answer.cancelled():
-            self._outbox.put({"method": "notifications/cancelled", "params": {"requestId": request_id}})
+    def _give_up(self, request_id: int) -> bool:
+        if self._pending.pop(request_id, None) is None:
+            return False
+        self._outbox.put({"method": "notifications/cancelled", "params": {"requestId": request_id}})
+        return True
 
-    def _take(self, message: types.JSONRPCMessage) -> bool:
-        if isinstance(message, types.JSONRPCNotification) and message.method == "notifications/progress":
+    def _take(self, message: Message) -> bool:
+        if message.method == "notifications/progress" and message.id is None:
             with suppress(ValidationError, KeyError):
                 said = types.ProgressNotificationParams.model_validate(message.params)
                 _report(self._pending[said.progress_token][2], said.progress, said.total, said.message)
             return True
-        if not isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
-            return False
-        if (pending := self._pending.get(message.id)) is None:
+        if message.method is not None or (pending := self._pending.pop(message.id, None)) is None:
             return False
         method, answer, _ = pending
-        with suppress(InvalidStateError):  # it was cancelled just now
-            try:
-                if isinstance(message, types.JSONRPCError):
-                    raise MCPError.from_jsonrpc_error(message)
-                validate_server_result(method, self._version, message.result)
-                answer.set_result(message.result)
-            except (MCPError, ValidationError) as error:
-                answer.set_exception(error)
+        try:
+            if message.result is None:
+                raise MCPError.from_error_data(message.error)
+            forms.check_result(method, self._version, message.result)
+            answer.settle(message.result)
+        except (MCPError, ValidationError) as error:
+            answer.settle(error)
         return True
 
 

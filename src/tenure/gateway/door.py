@@ -6,7 +6,7 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
@@ -28,7 +28,7 @@ from tenure.basics.names import brief
 from tenure.gateway import refusals
 from tenure.gateway.catalog import Catalog
 from tenure.gateway.descriptors import PROMPTS, RESOURCES
-from tenure.gateway.express import Express
+from tenure.gateway.express import Call, Express
 from tenure.gateway.listing import KINDS, Json
 from tenure.gateway.pipes import Inbox, Outbox
 from tenure.gateway.servers import Servers
@@ -67,7 +67,7 @@ class Door:
     ) -> None:
         self._servers, self._session, self._separator = servers, session, separator
         self._outbox = outbox
-        self._express = Express(outbox, self._start_if_known, {"name": NAME, "version": tenure.__version__})
+        self._express = Express(outbox, self._find_tool, {"name": NAME, "version": tenure.__version__})
         self._patience_ends = time.monotonic() + wait
         self._workers = {name: ThreadPoolExecutor(_CALLS_AT_ONCE, "tenure-call") for name in servers.providers}
         self._catalog: Catalog | None = None
@@ -163,12 +163,13 @@ class Door:
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {brief(params.name)}. List the tools again.")
         given, version = context.params or {}, context.protocol_version
         self._express.learn(version, given)
-        return await self._on_worker(context, owner[0], partial(self._run_tool, owner, given, version))
+        result = await self._on_worker(context, owner[0], partial(self._run_tool, owner, given, version))
+        return result | {"resultType": "complete"}
 
-    def _start_if_known(self, params: Mapping[str, Any], version: str, watch: Watch) -> Future[Json] | None:
+    def _find_tool(self, name: str) -> tuple[Executor, Call] | None:
         catalog = self._catalog
-        owner = catalog.owners["tools"].get(params["name"]) if catalog else None
-        return self._workers[owner[0]].submit(self._run_tool, owner, params, version, watch) if owner else None
+        owner = catalog.owners["tools"].get(name) if catalog else None
+        return (self._workers[owner[0]], partial(self._run_tool, owner)) if owner else None
 
     def _run_tool(self, owner: tuple[str, str], params: Mapping[str, Any], version: str, watch: Watch) -> Json:
         try:
@@ -178,7 +179,7 @@ class Door:
         self._remember_links(owner[0], result["content"])
         if version not in MODERN_PROTOCOL_VERSIONS:
             result = _without(result, "structuredContent", lambda it: not isinstance(it, dict))
-        return result | {"resultType": "complete"}
+        return result
 
     async def _get_prompt(self, context: Context, params: types.GetPromptRequestParams) -> Json:
         owner = await self._owner(lambda catalog: catalog.owners["prompts"].get(params.name), params.name)

@@ -53,8 +53,8 @@ class Exchange:
 
     def _channel(self) -> PipeChannel | SdkChannel:
         link, patience = self._link, self._deadline - self._timeout / 2  # so that this is never taken for a timeout
-        while not link.settled.wait(_POLL_SECONDS) and time.monotonic() < patience and not self._watch.cancelled:
-            pass
+        while not link.settled.is_set() and time.monotonic() < patience and not self._watch.cancelled:
+            link.settled.wait(_POLL_SECONDS)
         if self._watch.cancelled:
             raise ToolFailed(f"The call was cancelled before it was sent to {self._name}.")
         if (channel := link.channel) is None:

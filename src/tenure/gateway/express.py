@@ -6,31 +6,31 @@ It takes only a call that is like one which the SDK has accepted. All else, and 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Executor
 from functools import partial
 from typing import Any, TypeAlias
 
 import mcp_types as types
 from mcp.shared.dispatcher import as_request_id
 from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
-from mcp_types.methods import serialize_server_result, validate_client_request
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
+from tenure.gateway import forms
 from tenure.gateway.config import log
 from tenure.gateway.listing import RESERVED_META, Json
-from tenure.gateway.pipes import Outbox
+from tenure.gateway.pipes import Message, Outbox
 from tenure.gateway.watch import Watch
 
-# From the parameters, the protocol revision and a watch. `None` if the tool isn't known just now.
-StartCall: TypeAlias = Callable[[Mapping[str, Any], str, Watch], Future[Json] | None]
-
-_METHOD = "tools/call"
+# A tool's result, from the request's parameters, the protocol revision and a watch.
+Call: TypeAlias = Callable[[Mapping[str, Any], str, Watch], Json]
+# A tool by its name, with the threads that run it. `None` if it isn't known just now.
+FindTool: TypeAlias = Callable[[str], tuple[Executor, Call] | None]
 
 
 class Express:
-    def __init__(self, outbox: Outbox, start: StartCall, server_info: Json) -> None:
-        self._outbox, self._start, self._server_info = outbox, start, server_info
+    def __init__(self, outbox: Outbox, find: FindTool, server_info: Json) -> None:
+        self._outbox, self._find, self._server_info = outbox, find, server_info
         self._accepted: tuple[str, Json] | None = None
         self._under_way: dict[object, Watch] = {}
 
@@ -48,24 +48,26 @@ class Express:
         for watch in list(self._under_way.values()):
             watch.cancel()
 
-    def take(self, message: types.JSONRPCMessage) -> bool:
-        if isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
-            if watch := self._under_way.get(as_request_id((message.params or {}).get("requestId"))):
+    def take(self, message: Message) -> bool:
+        params, accepted = message.params or {}, self._accepted
+        if message.id is None:
+            if message.method != "notifications/cancelled":
+                return False
+            if watch := self._under_way.get(as_request_id(params.get("requestId"))):
                 watch.cancel()
             return watch is not None
-        accepted = self._accepted
-        if accepted is None or not isinstance(message, types.JSONRPCRequest) or message.method != _METHOD:
+        if accepted is None or message.method != forms.CALL:
             return False
-        (version, envelope), params = accepted, message.params or {}
+        version, envelope = accepted
         try:
-            validate_client_request(_METHOD, version, params)
+            forms.check_call(version, params, envelope)
         except ValidationError:
             return False
-        watch = self.watch_for(params)
-        if _envelope(params) != envelope or (result := self._start(params, version, watch)) is None:
+        if _envelope(params) != envelope or (found := self._find(params["name"])) is None:
             return False
-        self._under_way[message.id] = watch
-        result.add_done_callback(partial(self._answer, message.id, version, watch))
+        workers, call = found
+        watch = self._under_way[message.id] = self.watch_for(params)
+        workers.submit(self._answer, message.id, call, params, version, watch)
         return True
 
     def _report(self, token: int | str, done: float, total: float | None, message: str | None) -> None:
@@ -73,19 +75,19 @@ class Express:
         params = {name: field for name, field in said.items() if field is not None}
         self._outbox.put({"method": "notifications/progress", "params": params})
 
-    def _answer(self, request_id: int | str, version: str, watch: Watch, outcome: Future[Json]) -> None:
-        self._under_way.pop(request_id, None)
-        if watch.cancelled or outcome.cancelled():
-            return
+    def _answer(self, request_id: int | str, call: Call, params: Json, version: str, watch: Watch) -> None:
         try:
-            result = serialize_server_result(_METHOD, version, outcome.result())
+            result = forms.result_for(version, call(params, version, watch))
             if version in MODERN_PROTOCOL_VERSIONS:
                 result["_meta"] = result.get("_meta", {}) | {types.SERVER_INFO_META_KEY: self._server_info}
-            self._outbox.put({"id": request_id, "result": result})
+            if not watch.cancelled:
+                self._outbox.put({"id": request_id, "result": result})
         except Exception:  # noqa: BLE001  the client must get an answer, whatever went wrong
             log.exception("A call could not be answered")
             message = "The gateway can't pass the result on. `tenure calls list` shows how the call ended."
             self._outbox.put({"id": request_id, "error": {"code": types.INTERNAL_ERROR, "message": message}})
+        finally:
+            self._under_way.pop(request_id, None)
 
 
 def _envelope(params: Mapping[str, Any]) -> Json:

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
 import queue
 import re
 import select
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, Any, Self
+from typing import IO, Any, Literal, Self
 
 import anyio
 import mcp_types as types
@@ -24,6 +25,20 @@ MAX_LINE_BYTES = 64 * 1024 * 1024
 
 _MAX_UNREAD = 256
 _HALF_A_PAIR = re.compile("[\ud800-\udfff]")
+
+
+class Message(msgspec.Struct, forbid_unknown_fields=True):
+    """A request, a notification or an answer, as `intercept` sees it. It is read in a fraction of the SDK's time."""
+
+    jsonrpc: Literal["2.0"]
+    id: int | str | None = None
+    method: str | None = None
+    params: dict[str, Any] | None = None
+    result: dict[str, Any] | None = None
+    error: Any = None  # the SDK's `ErrorData`
+
+
+_decode = msgspec.json.Decoder(Message).decode
 
 
 class _Stream:
@@ -43,6 +58,9 @@ class Outbox(_Stream):
     def __init__(self, pipe: IO[bytes]) -> None:
         self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._pipe, self._lock, self._queued, self._closed = pipe, threading.Lock(), 0, False
+        self._poll = select.poll() if hasattr(select, "poll") else None
+        if self._poll:
+            self._poll.register(pipe, select.POLLOUT)
         self._writer = threading.Thread(target=self._write, name="tenure-mcp-write", daemon=True)
         self._writer.start()
 
@@ -64,22 +82,23 @@ class Outbox(_Stream):
         self._writer.join(seconds)
 
     def _put(self, line: bytes) -> None:
-        with self._lock, suppress(OSError):
+        with self._lock:
             if self._closed:
                 return
-            if not self._queued and self._has_room(len(line)):  # which saves waking the writer
-                self._pipe.write(line)
-                self._pipe.flush()
-            else:
+            if self._queued or not self._has_room(len(line)):
                 self._queued += 1
                 self._lines.put(line)
+                return
+            try:
+                os.write(self._pipe.fileno(), line)  # which saves waking the writer
+            except OSError:
+                return
 
     def _has_room(self, size: int) -> bool:
-        if not hasattr(select, "poll") or size > select.PIPE_BUF:
+        if self._poll is None or size > select.PIPE_BUF:
             return False
-        poll = select.poll()
-        poll.register(self._pipe, select.POLLOUT)
-        return [events for _, events in poll.poll(0)] == [select.POLLOUT]
+        ready = self._poll.poll(0)
+        return bool(ready) and ready[0][1] == select.POLLOUT
 
     def _write(self) -> None:
         with suppress(OSError), self._pipe as pipe:
@@ -108,7 +127,7 @@ class Inbox(_Stream):
         self._room = threading.Semaphore(_MAX_UNREAD)
         self._closed = False
         self.fault = ""  # why the reading was given up; it is set before anyone hears of the end
-        self.intercept: Callable[[types.JSONRPCMessage], bool] = lambda message: False
+        self.intercept: Callable[[Message], bool] = lambda message: False
         self._replies, self._on_junk, self._on_end = replies, on_junk, on_end
         threading.Thread(target=self._read, args=(pipe,), name="tenure-mcp-read", daemon=True).start()
 
@@ -140,11 +159,26 @@ class Inbox(_Stream):
                     if len(line) > MAX_LINE_BYTES and not line.endswith(b"\n"):
                         self.fault = f"it sent a message of more than {MAX_LINE_BYTES >> 20} MiB"
                         break
-                    if not self._closed and (message := self._parse(line)) is not None and not self.intercept(message):
+                    if not self._closed and (message := self._unless_intercepted(line)) is not None:
                         self._room.acquire()
                         self._loop.call_soon_threadsafe(self._messages.put_nowait, SessionMessage(message))
             self._loop.call_soon_threadsafe(self._messages.put_nowait, None)
             self._loop.call_soon_threadsafe(self._on_end, self.fault or "it closed its output")
+
+    def _unless_intercepted(self, line: bytes) -> types.JSONRPCMessage | None:
+        try:
+            seen = _decode(line)
+        except (ValueError, RecursionError):
+            pass
+        else:
+            if seen.error is None and (seen.method is None) != (seen.result is None):
+                return None if self.intercept(seen) else self._parse(line)
+        parsed = self._parse(line)
+        if parsed is None or self.intercept(
+            Message(*(getattr(parsed, name, None) for name in Message.__struct_fields__))
+        ):
+            return None
+        return parsed
 
     def _parse(self, line: bytes) -> types.JSONRPCMessage | None:
         try:
