@@ -282,7 +282,8 @@ class Session:
         return events_at(self._life.journal.database, [outcome])[0]
 
     def _caller(self) -> Caller:
-        return Caller(self._life, self._registry, self._commit, self.span_id)
+        span_id = self.span_id if current_flows.get() else self._opening.span_id
+        return Caller(self._life, self._registry, self._commit, span_id)
 
     def _emit(self, event_type: str, payload: Any, *, evidence: bool = False) -> Event:
         return self._emit_plain(event_type, values.tag(payload, self._limits, "payload"), evidence)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tenure.basics.identity import new_ordered_id, new_span_id
 from tenure.basics.names import brief
 from tenure.calls import meters
-from tenure.calls.asking import ask_policy
+from tenure.calls.asking import ask_policy, reads_arguments
 from tenure.calls.history import OF_TOOL, CallRow, call_id_at, call_rows, status_now, unsettled_rows
 from tenure.calls.registry import Registry, is_accepted
 from tenure.calls.tools import Request
@@ -29,8 +29,6 @@ from tenure.policy.verdict import ALLOW, DENY, REVIEW, Verdict
 from tenure.projections import peers
 from tenure.projections.proposals import HELD
 from tenure.runs.life import Life
-
-_OF_TOOL_IN_SESSION = f"session = ? AND {OF_TOOL}"
 
 
 class Caller(msgspec.Struct, frozen=True):
@@ -149,20 +147,12 @@ class Admission:
 
     def _judge(self) -> tuple[Verdict, _Hold | None]:
         commit, author, descriptor = self._commit, self._author, self._descriptor
-        verdict = ask_policy(
-            self._caller.life.journal.bench(commit.state),
-            commit.state.generation.number,
-            author,
-            descriptor,
-            self._request.arguments,
-            self._request.kept,
-            self._peer,
-        )
+        verdict = self._ask_policy()
         if author.role in RESTRAINTS and (not descriptor.read_only or verdict.verdict == REVIEW):  # law: AG-01
             return restrained(author.role, verdict), None
         if verdict.verdict == DENY:
             return verdict, None
-        if descriptor.pinned and not is_accepted(commit.reader, self._request.tool):  # law: CA-08
+        if descriptor.pinned and not self._is_accepted():  # law: CA-08
             reason = (
                 f"{descriptor.name} has changed since it was last accepted. A person can look at it with "
                 f"`tenure capabilities show {descriptor.name}`, and run `tenure capabilities accept {descriptor.name}`."
@@ -185,9 +175,34 @@ class Admission:
         hold = self._hold(doubt)
         return replace(verdict, verdict=ALLOW) if hold.status == "approved" else verdict, hold
 
+    def _ask_policy(self) -> Verdict:
+        """Where no rule looks at the arguments, a tool's last verdict holds for the same author and settings."""
+        settings, author, request = self._commit.state, self._author, self._request
+        known = request.tool.last_verdict
+        if known and known[0] is settings and known[1] is author and self._peer is None:
+            return known[2]
+        bench, generation = self._caller.life.journal.bench(settings), settings.generation.number
+        verdict = ask_policy(bench, generation, author, self._descriptor, request.arguments, request.kept, self._peer)
+        if self._peer is None and not reads_arguments(bench, author):
+            request.tool.last_verdict = (settings, author, verdict)
+        return verdict
+
+    def _is_accepted(self) -> bool:
+        commit, tool = self._commit, self._request.tool
+        if tool.version not in commit.assured:
+            if not is_accepted(commit.reader, tool):
+                return False
+            commit.assured.add(tool.version)
+        return True
+
     def _unknown_call(self) -> str:
-        rows = unsettled_rows(self._commit, _OF_TOOL_IN_SESSION, (self._author.session, self._descriptor.name))
-        return max((row.id for row in rows if self._status(row) == UNKNOWN), default="") if rows else ""
+        commit, tool_in_session = self._commit, (self._author.session, self._descriptor.name)
+        if tool_in_session in commit.assured:
+            return ""
+        rows = unsettled_rows(commit, f"session = ? AND {OF_TOOL}", tool_in_session)
+        if not rows:  # a running one would become unknown with no event, if its process died
+            commit.assured.add(tool_in_session)
+        return max((row.id for row in rows if self._status(row) == UNKNOWN), default="")
 
     def _hold(self, doubt: str) -> _Hold:
         """An approval covers this actor, tool and arguments, and only the doubt that the reviewer was told of."""

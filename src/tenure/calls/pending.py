@@ -40,8 +40,14 @@ class PendingCall:
     As a context manager it records an exception as the failure, and an exit with no outcome as `unknown`.
     """
 
+    replayed: bool = False
+    result: Any = None
+    result_position: int | None = None  # the event to cite
+    attempts: int = 0
+    _admitted: Admitted | None = None
+
     def __init__(self, caller: Caller, request: Request, resuming: str | None = None) -> None:
-        lost = caller.registry.lost.copy()
+        lost = tuple(caller.registry.lost)
 
         def admit(commit: Commit, author: Author) -> Admitted | Recorded | TenureError:
             if lost:
@@ -51,18 +57,18 @@ class PendingCall:
 
         crashpoints.reach("call.before_intent")
         answer = caller.commit(admit)
-        caller.registry.lost -= lost
+        if lost:
+            caller.registry.lost.difference_update(lost)
         if isinstance(answer, TenureError):
             raise answer
         self._caller = caller
         self._request = request
-        self._admitted: Admitted | None = answer if isinstance(answer, Admitted) else None
         self.id: str = answer.id
-        self.replayed = self._admitted is None
-        self.result: Any = answer.result if self.replayed else None
-        self.result_position: int | None = answer.position if self.replayed else None  # the event to cite
-        self.attempts: int = 0 if self.replayed else answer.earlier_attempts + 1
-        self._doubt = UNKNOWN if self.attempts > 1 else ERROR  # the status if all further attempts fail outright
+        if isinstance(answer, Recorded):
+            self.replayed, self.result, self.result_position = True, answer.result, answer.position
+            return
+        self._admitted, self.attempts = answer, answer.earlier_attempts + 1
+        self._doubt = UNKNOWN if answer.earlier_attempts else ERROR  # the status if all further attempts fail outright
         crashpoints.reach("call.after_intent")
         self._started = self._charged_until = time.perf_counter_ns() // 1000
 
@@ -164,7 +170,8 @@ class PendingCall:
         if was_erased(commit, admitted.position):  # law: CA-12
             details = {"withheld": "erased"}
         plain = {"call_id": self.id, "status": status} | details
-        envelope = admitted.author.envelope(event_type, call=self.id, proposed=admitted.position, status=status)
+        envelope = admitted.author.envelope(event_type)
+        envelope.call, envelope.proposed, envelope.status = self.id, admitted.position, status
         envelope.evidence = status == OK
         if not self._request.tool.descriptor.trusted:  # law: CA-09
             envelope.evidence = False

@@ -17,6 +17,7 @@ from tenure.capabilities.hints import Hints
 from tenure.capabilities.redaction import Redactor
 from tenure.errors import Invalid
 from tenure.ledger import values
+from tenure.policy.verdict import Verdict
 
 _is_text = str.__instancecheck__
 
@@ -26,6 +27,7 @@ class Tool:
 
     position = 0  # of the event that holds its descriptor
     version = pin = ""
+    last_verdict: tuple[object, object, Verdict] | None = None  # with the settings and the author that it was for
 
     def __init__(self, descriptor: Descriptor, function: Callable[..., Any] | None, hints: Hints | None = None) -> None:
         self.descriptor = descriptor

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import msgspec
 
 from tenure import projections
+from tenure.capabilities.failures import UNKNOWN
 from tenure.errors import Corrupt
 from tenure.ledger import merkle, values
 from tenure.ledger.envelope import Envelope, commitment, decode_envelope, encode_envelope, plain_payload, seal_body
@@ -77,12 +79,18 @@ class Appender(View):
 
 
 class Commit(Appender):
-    """Events and their projections, in one transaction."""
+    """Events and their projections, in one transaction.
 
-    def __init__(self, transaction: Transaction, settings: State, now: int, open_runs: set[str]) -> None:
+    `assured` spares a call its reads. It holds what the gate found in order: that a tool is accepted, or has no call
+    in doubt. The writer keeps it until another writes, or until an event could make any of it untrue.
+    """
+
+    def __init__(
+        self, transaction: Transaction, settings: State, now: int, open_runs: set[str], assured: set[Hashable]
+    ) -> None:
         self.position, last_ts, self.leaf = transaction.head
         self.reader = self.transaction = transaction
-        self.state, self.now, self.open_runs = settings, now, open_runs
+        self.state, self.now, self.open_runs, self.assured = settings, now, open_runs, assured
         if now < last_ts:  # law: LG-02
             self.now = last_ts
 
@@ -97,7 +105,10 @@ class Commit(Appender):
             projections.project(transaction, envelope, payload)
             if envelope.type in projections.UNSETTLING:
                 self.state, self.open_runs = state.load(transaction), set()
+            if envelope.type in projections.DOUBTFUL or envelope.status == UNKNOWN:
+                self.assured.clear()
         if position % tree.TILE == 0:
+            self.assured.clear()  # which keeps it small
             projections.end_tile(
                 transaction, position, tree.leaves_between(transaction, position - tree.TILE, position)
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -49,6 +49,7 @@ class Writer:
         self._head: Head | None = None
         self._state = State()
         self._open_runs: set[str] = set()
+        self._assured: set[Hashable] = set()
         self._wary = 0
 
     def commit(self, work: Callable[[Commit], T], run_id: str | None) -> T:
@@ -118,7 +119,7 @@ class Writer:
             if transaction.head != known:
                 self._catch_up(transaction, jobs)
                 self._wary = _WARY_COMMITS if known else self._wary
-            commit = Commit(transaction, self._state, self._read_clock(), self._open_runs)
+            commit = Commit(transaction, self._state, self._read_clock(), self._open_runs, self._assured)
             for job in jobs:
                 if not job.done:
                     _run(job, commit)
@@ -139,6 +140,7 @@ class Writer:
 
     def _catch_up(self, transaction: Transaction, jobs: list[_Job]) -> None:
         """Learns what others wrote, and whether commits that were never answered took place."""
+        self._assured.clear()
         if transaction.query("SELECT epoch FROM state") != [(self._state.epoch,)]:
             self._state, self._open_runs = state.load(transaction), set()
         if not self._state.eras:

@@ -98,6 +98,8 @@ UNSETTLING = frozenset(
     {types.SHUTDOWN, types.ERASED}
     | {kind for kind, projectors in PROJECTORS.items() if any(p.__module__ == state.__name__ for p in projectors)}
 )
+# After one of these, so is what it was assured of about tools.
+DOUBTFUL = UNSETTLING | {types.CAPABILITY_REGISTERED, types.CAPABILITY_ACCEPTED}
 
 
 def project(tables: Tables, envelope: Envelope, payload: Any) -> None:
