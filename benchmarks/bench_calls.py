@@ -10,6 +10,8 @@ import tenure
 from benchmarks.harness import PAYLOAD, Result, seconds, time_ratio
 from tenure.capabilities import Budget
 
+EACH_ROUND = 600  # enough that each side pays its share of SQLite's checkpoints in each round
+
 
 def echo(text: str) -> str:
     return text
@@ -24,8 +26,8 @@ def measure(folder: Path) -> Iterator[Result]:
         def against_an_event(work: str, call: Callable[[], object], **target: float) -> Result:
             return time_ratio(
                 f"{work}, against one durable event",
-                lambda: seconds(call, 100),
-                lambda: seconds(lambda: s.record("note", PAYLOAD), 100),
+                lambda: seconds(call, EACH_ROUND),
+                lambda: seconds(lambda: s.record("note", PAYLOAD), EACH_ROUND),
                 **target,
             )
 

@@ -8,6 +8,8 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeAlias
 
+from msgspec.structs import replace
+
 from tenure.api.flows import NO_FLOW, current_flows, flow_of, open_batch_of, within
 from tenure.api.usage import usage_payload
 from tenure.api.working_state import Change, SessionState
@@ -56,11 +58,11 @@ class Session:
     ) -> None:
         self._life = life
         self._limits = life.journal.limits
-        self._registry = registry
         self._opening = opening
         self._scope = scope
         self._presence = Presence(life, opening, scope, reads, _reference_to(parent, life))
         self._commit = self._presence.commit
+        self._outer_caller = Caller(life, registry, self._commit, opening.span_id)
         self.id, self.actor, self.role = opening.session_id, opening.actor, opening.role
         self.trace_id = opening.trace_id
         self.scope = parse_scope(scope)
@@ -282,8 +284,8 @@ class Session:
         return events_at(self._life.journal.database, [outcome])[0]
 
     def _caller(self) -> Caller:
-        span_id = self.span_id if current_flows.get() else self._opening.span_id
-        return Caller(self._life, self._registry, self._commit, span_id)
+        span = flow_of(self).span if current_flows.get() else None
+        return replace(self._outer_caller, span_id=span[0]) if span else self._outer_caller
 
     def _emit(self, event_type: str, payload: Any, *, evidence: bool = False) -> Event:
         return self._emit_plain(event_type, values.tag(payload, self._limits, "payload"), evidence)

@@ -99,7 +99,8 @@ class Request:
         self.tool = tool
         self.limits = limits
         self.key = None if key is None else check_name(key, "idempotency key", limits)
-        self._plain = values.tag(dict(arguments), limits, "arguments")
+        given = dict(arguments)
+        self._plain = values.tag(given, limits, "arguments")
         self._redactor = None
         if descriptor.secrets or failed:  # law: CA-07
             self._redactor = _redactor((tool, *failed), self.arguments())
@@ -108,7 +109,7 @@ class Request:
             self._check_key(self.key)
         try:
             fault = tool.check_arguments(arguments)
-            self._first_input = self._input()
+            self._first_input = given if tool.hints and tool.hints.takes_as_they_are(given) else self._input()
         except msgspec.ValidationError as error:
             fault = str(error)
         if fault:

@@ -35,6 +35,8 @@ class Hints:
         self._returns = _hint(signature.return_annotation)
         fields: list[Any] = [(each.name, _hint(each.annotation), *_optional(each)) for each in named]
         self._arguments = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=not takes_more)
+        self._scalars = {name: hint for name, hint, *_ in fields if hint in _SCALARS}
+        self._required = {each.name for each in named if each.default is each.empty}
         self.input_schema = self._schema(self._arguments)
         self.output_schema = self._schema(self._returns) or None
         del self.input_schema["title"]
@@ -42,6 +44,13 @@ class Hints:
         for parameter, default in self.defaults.items():
             if parameter not in secrets:
                 self.input_schema["properties"][parameter] |= _default(default)
+
+    def takes_as_they_are(self, arguments: dict[str, Any]) -> bool:
+        """Whether these are scalars of just the types that it asks for, which need no checking, reading or copying."""
+        for name, given in arguments.items():
+            if type(given) is not self._scalars.get(name):
+                return False
+        return arguments.keys() >= self._required
 
     def keywords(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the types that the function asks for. Raises `msgspec.ValidationError`."""
