@@ -58,7 +58,7 @@ def read_and_hash(path: Path) -> None:
 
 
 def everyday_work(system: tenure.System) -> dict[str, Callable[[], object]]:
-    """Goes round 10 sessions from all over the ledger. Their facts are old, and their last 50 events are new."""
+    """Goes round 10 sessions from all over the ledger. `Append` comes last, so that what the others read is old."""
     count = system.status().events // 1000
     numbers = [count * tenth // 10 for tenth in range(10)]
     run, decisions = system.boot("measure"), []
@@ -67,10 +67,10 @@ def everyday_work(system: tenure.System) -> dict[str, Callable[[], object]]:
     for s, key in zip(sessions, keys, strict=True):
         decisions.append(s.decide("Order", based_on=[s.memory.get(key)]))
     return {
-        "Append": lambda: [message(s) for s in sessions],
         "Get a fact": lambda: [s.memory.get(key) for s, key in zip(sessions, keys, strict=True)],
         "A session's last 50 events": lambda: [s.events(last=50) for s in sessions],
         "Why": lambda: [system.why(decision) for decision in decisions],
+        "Append": lambda: [message(s) for s in sessions],
     }
 
 

@@ -54,7 +54,7 @@ def of_the_system(system, size, times):
             "persona": Personas(system, "acme").get("desk"),
             "learnt persona": learnt_persona(system, "ana"),
             "peer": Peers(system).get("bakery"),
-            "receipts": _rows(Peers(system).receipts("bakery"), "call tool status price"),
+            "receipts": _rows(Peers(system).receipts("bakery"), "call_id tool status price"),
         }
     )
 

@@ -9,19 +9,19 @@ import msgspec
 from msgspec.structs import replace
 
 from tenure.basics.identity import new_ordered_id, new_span_id
-from tenure.basics.names import brief
-from tenure.calls import meters
+from tenure.calls import keys, meters
 from tenure.calls.asking import ask_policy, reads_arguments
-from tenure.calls.history import OF_TOOL, CallRow, call_id_at, call_rows, status_now, unsettled_rows
+from tenure.calls.history import OF_TOOL, CallRow, call_id_at, status_now, unsettled_rows
+from tenure.calls.keys import Recorded
 from tenure.calls.registry import Registry, is_accepted
 from tenure.calls.tools import Request
 from tenure.capabilities.descriptor import digest
-from tenure.capabilities.failures import BLOCKED, ERROR, OK, RUNNING, UNKNOWN
-from tenure.errors import Blocked, CallFailed, Invalid, NeedsReview, TenureError
+from tenure.capabilities.failures import BLOCKED, RUNNING, UNKNOWN
+from tenure.errors import Blocked, CallFailed, NeedsReview, TenureError
 from tenure.gate.author import Author
 from tenure.gate.roles import RESTRAINTS, restrained
 from tenure.journal.view import Commit
-from tenure.ledger import types, values
+from tenure.ledger import types
 from tenure.ledger.envelope import Envelope, seal_body
 from tenure.policy.question import PeerStanding
 from tenure.policy.secrets import looks_secret
@@ -48,14 +48,6 @@ class Admitted(msgspec.Struct, frozen=True):
     earlier_attempts: int
 
 
-class Recorded(msgspec.Struct, frozen=True):
-    """The result of an earlier call under the same key."""
-
-    id: str
-    position: int
-    result: Any
-
-
 class _Hold(msgspec.Struct, frozen=True):
     proposal_id: str
     status: str | None  # None if it has yet to be filed
@@ -79,7 +71,9 @@ class Admission:
             self._peer = peers.standing_of(commit.reader, author.actor.removeprefix(peers.ACTOR))
 
     def decide(self, resuming: CallRow | None) -> Admitted | Recorded | TenureError:
-        earlier = resuming or (None if self._request.key is None else self._under_same_key())
+        earlier = resuming
+        if earlier is None and self._request.key is not None:
+            earlier = keys.under_same_key(self._commit, self._author.scope, self._request)
         if earlier is not None:  # law: CA-03
             status = self._status(earlier)
             if answer := self._answer_from(earlier, status):
@@ -102,48 +96,14 @@ class Admission:
             return UNKNOWN if (row.id, row.attempts) in self._caller.registry.lost else RUNNING
         return status_now(self._commit.reader, life.journal.database, row)
 
-    def _under_same_key(self) -> CallRow | None:
-        key, name = self._request.key, self._descriptor.name
-        rows = call_rows(self._commit.reader, f"scope = ? AND key = ? AND {OF_TOOL}", (self._author.scope, key, name))
-        if not rows:
-            return None
-        row = max(rows, key=lambda each: each.position)
-        asked = self._commit.existing_event(row.position)[1]["arguments"]
-        if values.fingerprint(asked) != values.fingerprint(self._request.kept):
-            raise Invalid(
-                f"The key {brief(key)} was used for {row.id}, with other arguments. Give each call its own key.",
-                code="CA-03",
-            )
-        return row
-
     def _answer_from(self, earlier: CallRow, status: str) -> Recorded | CallFailed | None:
         """`None` if the tool may run again under that key."""
-        if status == RUNNING or (status == UNKNOWN and not self._may_repeat(earlier)):
-            advice = "Wait for it." if status == RUNNING else f"A person can run `tenure calls resolve {earlier.id}`."
-            message = f"The call {earlier.id} under this key has no known outcome yet. {advice}"
-            return CallFailed(message, status=UNKNOWN, call_id=earlier.id)
-        if status not in (OK, ERROR):
-            return None
-        envelope, outcome = self._commit.existing_event(earlier.outcome or 0)
-        if status == ERROR and envelope.type == types.CALL_RESOLVED:  # someone found that it never took effect
-            return None
-        replayed = self._author.envelope(types.CALL_REPLAYED, call=earlier.id, proposed=earlier.position)
-        self._append(replayed, {"call_id": earlier.id})
-        if not outcome or "withheld" in outcome:
-            message = f"The call {earlier.id} under this key ended as {status}, and its result was erased."
-            return CallFailed(message, status=ERROR, call_id=earlier.id, acted=True)
-        outcome = values.untag(outcome)
-        if status == OK:
-            return Recorded(earlier.id, envelope.position, outcome["content"])
-        message = f"{self._descriptor.name} failed under this key before: {outcome['error']}"
-        return CallFailed(
-            message, status=ERROR, call_id=earlier.id, result=outcome["content"], acted=outcome.get("acted", False)
-        )
-
-    def _may_repeat(self, earlier: CallRow) -> bool:
-        """A tool that has since become idempotent can't know what its older version did under the key."""
-        then = self._commit.existing_event(earlier.capability)[1]["descriptor"]
-        return self._descriptor.repeatable and bool(then["idempotent"] or then["read_only"])
+        if error := keys.still_open(self._commit, earlier, status, self._descriptor):
+            return error
+        if answer := keys.replay(self._commit, earlier, status, self._descriptor):
+            replayed = self._author.envelope(types.CALL_REPLAYED, call=earlier.id, proposed=earlier.position)
+            self._append(replayed, {"call_id": earlier.id})
+        return answer
 
     def _judge(self) -> tuple[Verdict, _Hold | None]:
         commit, author, descriptor = self._commit, self._author, self._descriptor

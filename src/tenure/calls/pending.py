@@ -10,8 +10,9 @@ from typing import Any, Self
 from tenure.basics import crashpoints
 from tenure.basics.names import brief
 from tenure.calls import meters
-from tenure.calls.admission import Admission, Admitted, Caller, Recorded
+from tenure.calls.admission import Admission, Admitted, Caller
 from tenure.calls.history import CallRow, call_row, was_erased
+from tenure.calls.keys import Recorded
 from tenure.calls.settling import record_lost
 from tenure.calls.tools import Request
 from tenure.capabilities.failures import (

@@ -1,4 +1,4 @@
-"""A quick yes for values that fit a simple JSON Schema, as most tools' are. It is ten times as fast as the validator.
+"""A quick yes for values that fit a simple JSON Schema, as most tools' are, at a fraction of the validator's cost.
 
 It never says no: whatever it doesn't accept, or doesn't understand, goes on to the validator.
 """

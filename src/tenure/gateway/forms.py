@@ -12,8 +12,8 @@ from tenure.gateway.listing import Json
 
 CALL = "tools/call"
 
-_OF_A_CALL = {"name": str, "arguments": dict, "_meta": dict}
-_OF_A_RESULT = {"content": list, "structuredContent": dict, "isError": bool}
+_OF_A_CALL: dict[str, type] = {"name": str, "arguments": dict, "_meta": dict}
+_OF_A_RESULT: dict[str, type] = {"content": list, "structuredContent": dict, "isError": bool}
 
 
 def check_call(version: str, params: Mapping[str, Any], valid_meta: Json) -> None:

@@ -174,11 +174,7 @@ class Inbox(_Stream):
             if seen.error is None and (seen.method is None) != (seen.result is None):
                 return None if self.intercept(seen) else self._parse(line)
         parsed = self._parse(line)
-        if parsed is None or self.intercept(
-            Message(*(getattr(parsed, name, None) for name in Message.__struct_fields__))
-        ):
-            return None
-        return parsed
+        return None if parsed is None or self.intercept(Message("2.0", **_fields_of(parsed))) else parsed
 
     def _parse(self, line: bytes) -> types.JSONRPCMessage | None:
         try:
@@ -210,3 +206,7 @@ class Inbox(_Stream):
         except (ValueError, RecursionError):
             unreadable = types.ErrorData(code=types.PARSE_ERROR, message="the answer is not valid JSON-RPC")
             return types.JSONRPCError(jsonrpc="2.0", id=found["id"], error=unreadable)
+
+
+def _fields_of(parsed: types.JSONRPCMessage) -> dict[str, Any]:
+    return {name: getattr(parsed, name, None) for name in ("id", "method", "params", "result", "error")}

@@ -7,6 +7,7 @@ from mcp import MCPError
 
 import tenure
 from tenure.gateway.listing import Json
+from tenure.serving.refusals import status_of
 
 META = "tenure/outcome"
 
@@ -46,5 +47,6 @@ def _text(error: tenure.TenureError) -> str:
 
 
 def _facts(error: tenure.TenureError) -> Json:
-    known = {name: getattr(error, name, None) for name in ("code", "status", "call_id", "proposal_id", "rule_hits")}
+    known = {name: getattr(error, name, None) for name in ("code", "call_id", "proposal_id", "rule_hits")}
+    known["status"] = status_of(error)
     return {name: list(fact) if isinstance(fact, tuple) else fact for name, fact in known.items() if fact}

@@ -1,0 +1,64 @@
+"""Reads by session, across the steps in which SQLite indexes them."""
+
+import re
+from pathlib import Path
+
+import tenure
+from tenure.storage.session_index import STEP
+from tests.support import HUMAN, only_sqlite, sql
+
+
+def interleave(run, count):
+    sessions = [run.session(name, scope=scope) for scope, name in (("a", "x"), ("a", "y"), ("b", "x"))]
+    for number in range(count):
+        sessions[number * number % 7 % 3].message("user", number)
+    return sessions
+
+
+def test_each_stretch_of_a_session_is_as_in_the_whole_ledger(system, run):
+    interleave(run, 2 * STEP + 9)
+    ledger = list(system.events())
+    edges = [0, STEP - 1, STEP, STEP + 1, 2 * STEP, 2 * STEP + 1, len(ledger)]
+    for filters in ({"scope": "a"}, {"scope": "a", "session_id": "y"}, {"session_id": "x"}):
+        own = [
+            each.position
+            for each in ledger
+            if each.session_id
+            and filters.get("scope", each.scope[0]) == each.scope[0]
+            and filters.get("session_id", each.session_id) == each.session_id
+        ]
+        for after, before in ((low, high + 1) for low in edges for high in edges if low < high):
+            within = [position for position in own if after < position < before]
+            for some, expected in (({}, within), ({"limit": 20}, within[:20]), ({"last": 20}, within[-20:])):
+                asked = {"before": before, **some, **filters}
+                assert [each.position for each in system.events(after, **asked)] == expected
+                assert [each[0] for each in system.payloads(after, **asked)] == expected
+
+
+def test_an_erasure_reaches_both_sides_of_a_step(system, run):
+    interleave(run, STEP + 9)
+    run.erase("a", actor=HUMAN, reason="asked")
+    assert {each.scope for each in system.events(event_type="session.message") if not each.erased} == {("b",)}
+    assert system.verify().ok
+
+
+@only_sqlite
+def test_verify_finds_an_altered_index_and_rebuild_mends_it(store, system, run):
+    s = interleave(run, STEP + 9)[0]
+    whole = list(s.events())
+    for damage in (
+        f"DELETE FROM session_index WHERE position = {whole[1].position}",
+        f"UPDATE session_index SET session = 0 WHERE position = {whole[1].position}",
+        "DROP TABLE session_index",
+    ):
+        sql(store, damage)
+        assert [each.code for each in system.verify().findings] == ["LG-07"]
+        system.rebuild()
+        assert system.verify().ok and s.events() == whole
+
+
+def test_no_statement_goes_round_the_index():
+    """On SQLite it would read the whole ledger, and still give the right answer."""
+    statement = re.compile(r"(FROM|UPDATE) events\b[^\n]*WHERE[^\n]*\bsession (=|IN)")
+    source = Path(tenure.__file__).parent
+    assert [path.name for path in source.rglob("*.py") if statement.search(path.read_text(encoding="utf-8"))] == []
