@@ -233,6 +233,11 @@ def test_after_a_kill_the_call_is_unknown_and_is_not_made_again(system, store):
         assert second.ask("tools/call", name=7)["error"]["code"] == -32602
         second.send("tools/call", name="odd__stall")
         wait_until(lambda: odd.calls("stall"))
+        assert text_of(second.ask("tools/call", name="odd__echo")["result"]) == "echo"  # under the same id
+        second.write('{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": "1"}}')
+        wait_until(lambda: odd.got("notifications/cancelled"))
+        second.send("tools/call", name="odd__stall")
+        wait_until(lambda: len(odd.calls("stall")) == 2)
         process.stdin.close()
         assert process.wait(60) == 0
     assert "cancelled" in calls_in(system)[-1].error

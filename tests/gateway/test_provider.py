@@ -49,10 +49,13 @@ def test_each_kind_of_failure_has_its_status(run, s, connect, odd):
     held(s.call, "odd.linger", {})
     wait_until(lambda: len(odd.got("notifications/cancelled")) == 2)
 
-    for answer in ('{"jsonrpc":"2.0","id":ID}', '{"jsonrpc":"2.0","id":ID,"result":{"content":7}}'):
+    deep = '{"jsonrpc":"2.0","id":ID,"result":{"content":[],"_meta":{"a":' + "[" * 600 + "]" * 600 + "}}}"
+    vague = '{"jsonrpc":"2.0","id":ID,"result":{"content":[],"isError":"false"}}'
+    for answer in (deep, vague, '{"jsonrpc":"2.0","id":ID}', '{"jsonrpc":"2.0","id":ID,"result":{"content":7}}'):
         assert failed(run.session(scope="acme"), "odd.raw", {"line": answer}).status == "unknown"
     cut = r'{"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text","text":"hi \ud83d"}]}}'
     assert text_of(s.call("odd.raw", {"line": cut})) == "hi \ufffd"
+    assert s.call("odd.raw", {"line": '{"jsonrpc":"2.0","id":"ID","result":{"content":[]}}'}) == {"content": []}
     assert len(odd.got("start")) == 1
 
 

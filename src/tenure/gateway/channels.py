@@ -13,6 +13,7 @@ from typing import Any
 
 import mcp_types as types
 from mcp import ClientSession, MCPError
+from mcp.shared.dispatcher import coerce_request_id
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pydantic import RootModel, ValidationError
 
@@ -114,9 +115,11 @@ class PipeChannel:
         if message.method == "notifications/progress" and message.id is None:
             with suppress(ValidationError, KeyError):
                 said = types.ProgressNotificationParams.model_validate(message.params)
-                _report(self._pending[said.progress_token][2], said.progress, said.total, said.message)
+                on_progress = self._pending[coerce_request_id(said.progress_token)][2]
+                _report(on_progress, said.progress, said.total, said.message)
             return True
-        if message.method is not None or (pending := self._pending.pop(message.id, None)) is None:
+        request_id = coerce_request_id(message.id) if type(message.id) is str else message.id  # as the SDK reads "7"
+        if message.method is not None or (pending := self._pending.pop(request_id, None)) is None:
             return False
         method, answer, _ = pending
         try:
@@ -126,6 +129,8 @@ class PipeChannel:
             answer.settle(message.result)
         except (MCPError, ValidationError) as error:
             answer.settle(error)
+        except (ValueError, RecursionError):  # it would end this thread, and no later answer would be read
+            answer.settle(MCPError(types.PARSE_ERROR, "its answer nests too deeply"))
         return True
 
 

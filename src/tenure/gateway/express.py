@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import mcp_types as types
-from mcp.shared.dispatcher import as_request_id
+from mcp.shared.dispatcher import as_request_id, coerce_request_id
 from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
@@ -32,7 +32,7 @@ class Express:
     def __init__(self, outbox: Outbox, find: FindTool, server_info: Json) -> None:
         self._outbox, self._find, self._server_info = outbox, find, server_info
         self._accepted: tuple[str, Json] | None = None
-        self._under_way: dict[object, Watch] = {}
+        self._under_way: dict[Watch, int | str] = {}  # not by id, which a client may use twice
 
     def learn(self, version: str, params: Mapping[str, Any]) -> None:
         """The SDK has accepted a call with these parameters."""
@@ -45,17 +45,13 @@ class Express:
 
     def close(self) -> None:
         self._accepted = None
-        for watch in list(self._under_way.values()):
+        for watch in list(self._under_way):
             watch.cancel()
 
     def take(self, message: Message) -> bool:
         params, accepted = message.params or {}, self._accepted
         if message.id is None:
-            if message.method != "notifications/cancelled":
-                return False
-            if watch := self._under_way.get(as_request_id(params.get("requestId"))):
-                watch.cancel()
-            return watch is not None
+            return message.method == "notifications/cancelled" and self._cancel(as_request_id(params.get("requestId")))
         if accepted is None or message.method != forms.CALL:
             return False
         version, envelope = accepted
@@ -66,9 +62,18 @@ class Express:
         if _envelope(params) != envelope or (found := self._find(params["name"])) is None:
             return False
         workers, call = found
-        watch = self._under_way[message.id] = self.watch_for(params)
+        watch = self.watch_for(params)
+        self._under_way[watch] = message.id
         workers.submit(self._answer, message.id, call, params, version, watch)
         return True
+
+    def _cancel(self, request_id: int | str | None) -> bool:
+        """As for the SDK, "7" and 7 are one id."""
+        wanted = None if request_id is None else coerce_request_id(request_id)
+        watches = [watch for watch, its_id in self._under_way.copy().items() if coerce_request_id(its_id) == wanted]
+        for watch in watches:
+            watch.cancel()
+        return bool(watches)
 
     def _report(self, token: int | str, done: float, total: float | None, message: str | None) -> None:
         said = {"progressToken": token, "progress": done, "total": total, "message": message}
@@ -87,7 +92,7 @@ class Express:
             message = "The gateway can't pass the result on. `tenure calls list` shows how the call ended."
             self._outbox.put({"id": request_id, "error": {"code": types.INTERNAL_ERROR, "message": message}})
         finally:
-            self._under_way.pop(request_id, None)
+            del self._under_way[watch]
 
 
 def _envelope(params: Mapping[str, Any]) -> Json:

@@ -168,7 +168,7 @@ class Inbox(_Stream):
     def _unless_intercepted(self, line: bytes) -> types.JSONRPCMessage | None:
         try:
             seen = _decode(line)
-        except (ValueError, RecursionError):
+        except (msgspec.DecodeError, ValueError, RecursionError):  # in msgspec 0.19 the first is no ValueError
             pass
         else:
             if seen.error is None and (seen.method is None) != (seen.result is None):

@@ -14,7 +14,7 @@ import msgspec
 
 import tenure
 from tenure.basics.names import brief, printable
-from tenure.capabilities import Descriptor, ToolFailed
+from tenure.capabilities import Descriptor, OutcomeUnknown, ToolFailed
 from tenure.gateway.config import Secrets, Server, log
 from tenure.gateway.descriptors import BUILT_IN, PROMPTS, RESOURCES, describe
 from tenure.gateway.exchange import Exchange
@@ -121,6 +121,8 @@ class Provider:
         exchange = Exchange(self.link, descriptor.timeout or 0, unchanged, watching.get())
         result = exchange.result(*_request(name, arguments))
         if result.get("isError"):
+            if result["isError"] is not True:  # the SDK lets "false" pass
+                raise OutcomeUnknown(f"{self._server.name} got the call, but its isError is neither true nor false.")
             said = " ".join(block["text"] for block in result["content"] if block["type"] == "text")
             raise ToolFailed(said or "It reported an error, and gave no reason.", result)
         return result
