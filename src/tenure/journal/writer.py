@@ -31,6 +31,7 @@ class _Job(msgspec.Struct, eq=False):
     result: Any = None
     error: BaseException | None = None
     turn: threading.Lock | None = None
+    wakes: tuple[_Job, ...] = ()
     # Commits that were sent and never answered: (last position, its leaf, result, error).
     unconfirmed: tuple[tuple[int, bytes, Any, BaseException | None], ...] = ()
 
@@ -71,27 +72,33 @@ class Writer:
                 except Exception as setback:  # noqa: BLE001 - raised in each caller's own thread
                     self._recover(jobs, setback)
         finally:
-            with self._mutex:
-                if queue == [job]:
-                    queue.pop()
-                else:
+            try:
+                with self._mutex:
+                    if queue == [job]:
+                        queue.pop()
+                    else:
+                        self._leave(job)
+            except BaseException:  # a Ctrl-C just here would leave every other writer waiting for good
+                with self._mutex:
                     self._leave(job)
+                raise
         if job.error is not None:
             raise job.error
         result: T = job.result
         return result
 
     def _leave(self, job: _Job) -> None:
-        """The leader wakes those whose work is done, and the next leader. It also runs after a Ctrl-C."""
+        """The leader wakes those whose work is done, and the next leader. If it is cut short, it can be run again."""
         queue = self._queue
-        if not queue or queue[0] is not job:
-            if not job.done:
-                queue[:] = [each for each in queue if each is not job]
-            return
-        woken = [each for each in queue[1:] if each.done]
-        queue[:] = [each for each in queue[1:] if not each.done]
-        for each in (*queue[:1], *woken):  # the leader first, so that its sync overlaps their work
-            if each.turn is not None:
+        if queue and queue[0] is job:
+            waiting = [each for each in queue[1:] if not each.done]
+            # The next leader first, so that its sync overlaps the others' work.
+            job.wakes = (*waiting[:1], *[each for each in queue[1:] if each.done])
+            queue[:] = waiting
+        elif not job.done:
+            queue[:] = [each for each in queue if each is not job]
+        for each in job.wakes:
+            if each.turn is not None and each.turn.locked():
                 each.turn.release()
 
     def _recover(self, jobs: list[_Job], setback: Exception) -> None:
