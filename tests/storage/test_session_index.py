@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import tenure
+from tenure.storage.interface import head_of
 from tenure.storage.session_index import STEP
 from tests.support import HUMAN, only_sqlite, sql
 
@@ -42,6 +43,19 @@ def test_an_erasure_reaches_both_sides_of_a_step(system, run):
     assert system.verify().ok
 
 
+def test_copies_made_at_the_edge_of_a_step_are_whole(system, run, s, tmp_path):
+    while s.message("user", "hello").position < STEP - 2:
+        pass
+    for size in (STEP - 1, STEP, STEP + 1):
+        assert s.message("user", "hello").position == size
+        system.backup(tmp_path / f"backup{size}.db")
+        system.export(tmp_path / "export.jsonl")
+        tenure.init(tmp_path / f"restored{size}.db", source=tmp_path / "export.jsonl").close()
+        for name in ("backup", "restored"):
+            with tenure.open(tmp_path / f"{name}{size}.db", readonly=True) as copy:
+                assert copy.verify().ok and copy.events(session_id=s.id) == s.events()
+
+
 @only_sqlite
 def test_verify_finds_an_altered_index_and_rebuild_mends_it(store, system, run):
     s = interleave(run, STEP + 9)[0]
@@ -50,11 +64,39 @@ def test_verify_finds_an_altered_index_and_rebuild_mends_it(store, system, run):
         f"DELETE FROM session_index WHERE position = {whole[1].position}",
         f"UPDATE session_index SET session = 0 WHERE position = {whole[1].position}",
         "DROP TABLE session_index",
+        "DROP VIEW indexed_events",
     ):
         sql(store, damage)
         assert [each.code for each in system.verify().findings] == ["LG-07"]
         system.rebuild()
         assert system.verify().ok and s.events() == whole
+
+
+@only_sqlite
+def test_a_page_of_a_scope_costs_no_more_as_the_scope_grows(system, run):
+    sessions = [run.session(name, scope="a") for name in "xy"]
+
+    def grow(count):
+        for s in sessions:
+            with s.batch() as batch:
+                for number in range(count):
+                    batch.message("user", number)
+
+    def steps_for_pages():
+        steps = []
+        with system._journal.database.snapshot() as reader:
+            connection = reader._link.connection  # the one that is lent next
+        connection.set_progress_handler(lambda: bool(steps.append(1)), 1)
+        for some in ({"limit": 5}, {"last": 5, "before": head_of(system._journal.database)[0] - STEP}):
+            assert len(system.events(scope="a", event_type="session.message", **some)) == 5
+            assert len(system.payloads(scope="a", **some)) == 5
+        connection.set_progress_handler(None)
+        return len(steps)
+
+    grow(2 * STEP)
+    small = steps_for_pages()
+    grow(10 * STEP)
+    assert 0 < steps_for_pages() < 1.5 * small
 
 
 def test_no_statement_goes_round_the_index():

@@ -161,11 +161,10 @@ def events_between(
     *,
     backwards: bool = False,
     limit: int = UNBOUNDED,
-    of: str = "events",
 ) -> list[Row]:
     """In the order of position. `where` is empty, or starts with ` AND`."""
     return reader.query(
-        f"SELECT {columns} FROM {of} WHERE position > ? AND position <= ?{where}"
+        f"SELECT {columns} FROM events WHERE position > ? AND position <= ?{where}"
         f" ORDER BY position{' DESC' if backwards else ''} LIMIT ?",
         (after, through, *values, limit),
     )

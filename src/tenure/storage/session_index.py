@@ -15,6 +15,12 @@ from tenure.storage.interface import UNBOUNDED, Reader, Row, Tables, Transaction
 
 STEP = 64
 
+# SQLite leaves each of several sessions once it is past the limit, but only in a query that joins nothing.
+_UNJOINED = (
+    "(SELECT position, session, (SELECT type FROM events WHERE position = i.position) AS type,"
+    " (SELECT body FROM events WHERE position = i.position) AS body FROM session_index i)"
+)
+
 
 def select(
     reader: Reader,
@@ -27,17 +33,20 @@ def select(
     backwards: bool = False,
     limit: int = UNBOUNDED,
 ) -> list[Row]:
-    """As `events_between`, for a `where` that names one session or several."""
+    """As `events_between`, for a `where` that names one session or several. It may also test `type` and `body`."""
     if not reader.indexes_in_steps:
         return events_between(reader, columns, where, values, after, through, backwards=backwards, limit=limit)
     end = _end(reader)
-    parts = [("indexed_events", after, min(through, end)), ("events", max(after, end), through)]
+    indexed = _UNJOINED if limit < UNBOUNDED and " session IN " in where else "indexed_events"
+    parts = [(indexed, after, min(through, end)), ("events", max(after, end), through)]
+    order = "ORDER BY position DESC" if backwards else "ORDER BY position"
     rows: list[Row] = []
     for source, low, high in reversed(parts) if backwards else parts:
         if low < high and (room := limit - len(rows)):
-            rows += events_between(
-                reader, columns, where, values, low, high, backwards=backwards, limit=room, of=source
-            )
+            found = f"FROM {source} WHERE position > ? AND position <= ?{where} {order} LIMIT ?"
+            if source is _UNJOINED:
+                found = f"FROM events WHERE position IN (SELECT position {found}) {order}"
+            rows += reader.query(f"SELECT {columns} {found}", (low, high, *values, room))
     return rows
 
 
@@ -54,6 +63,7 @@ def is_whole(reader: Reader) -> bool:
         return True
     end = _end(reader)
     try:
+        reader.query("SELECT 1 FROM indexed_events LIMIT 1")
         return reader.query(
             "SELECT count(*), count(e.position) FROM session_index i"
             " LEFT JOIN events e ON e.position = i.position AND e.session = i.session AND e.position <= ?",
