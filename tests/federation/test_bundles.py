@@ -215,7 +215,7 @@ def test_a_bundle_is_small_and_made_without_a_scan(mill, price):
             view = Journal.moment
 
             def counting(journal, reader):
-                query = reader.query
+                query = type(reader).query.__get__(reader)  # a reader is used again, and is to be counted once
                 patch.setattr(reader, "query", lambda *asked: steps.extend(rows := query(*asked)) or rows)
                 return view(journal, reader)
 
