@@ -42,6 +42,7 @@ limits: install
 
 bench: install
 	@$(SYNC) --all-extras --group bench
+	-tests/node/install
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/.made:
