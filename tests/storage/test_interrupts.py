@@ -37,6 +37,8 @@ def interrupt_a_leader(s, life, point):
             passed.append("work")
 
     def interrupt(frame, event, argument):
+        if getattr(argument, "__name__", "") == "__enter__":  # 3.14 reports it, but no signal parts it from its block
+            return
         if passed and event in ("call", "c_return") and frame.f_code.co_filename == writer.__file__:
             passed.append(event)
             if len(passed) > point:
