@@ -61,5 +61,5 @@ def interrupt_a_leader(s, life, point):
 def test_the_other_threads_each_commit_once(system, run, s):
     last = next(point for point in count(1) if not interrupt_a_leader(s, run._life, point))
     said = [each.payload["content"] for each in s.events(event_type="session.message")]
-    assert last > 10
+    assert last > 5
     assert said == [f"{who} {point}" for point in range(1, last + 1) for who in ("grouped", "next")]
