@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import importlib
-import os
-import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks import page
+from benchmarks.harness import measure
 
 
 def main() -> None:
@@ -20,15 +20,11 @@ def main() -> None:
     chosen = options.names or names
     if unknown := set(chosen) - set(names):
         parser.error(f"there is no benchmark {min(unknown)}")
-    print(page.HEADER)
+    print(page.HEADER, flush=True)
     for name in chosen:
-        # Not the system's temporary folder, which may be in memory, where a sync costs nothing.
-        with tempfile.TemporaryDirectory(prefix=".bench-", dir=".") as folder:
-            os.environ["TENURE_KEY_FILE"] = str(Path(folder, "key").absolute())
-            results = []
-            for result in importlib.import_module(f"benchmarks.bench_{name}").measure(Path(folder).absolute()):
-                print(result, flush=True)
-                results.append(result)
+        # Each in a new process, or one peer's imports would slow the next one's garbage collections.
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            results = process.submit(measure, name).result()
         if results and not options.dry_run:
             page.record(name, results)
 

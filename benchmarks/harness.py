@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
+import os
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 ROUNDS = 9
 PAYLOAD = "x" * 200
@@ -37,6 +41,18 @@ class Result:
 
 def _number(figure: float) -> str:
     return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3f}" if 0 < figure < 0.1 else f"{figure:.2f}"
+
+
+def measure(name: str) -> list[Result]:
+    """Runs one benchmark, and prints its results as they come."""
+    results = []
+    # Not the system's temporary folder, which may be in memory, where a sync costs nothing.
+    with tempfile.TemporaryDirectory(prefix=".bench-", dir=".") as folder:
+        os.environ["TENURE_KEY_FILE"] = str(Path(folder, "key").absolute())
+        for result in importlib.import_module(f"benchmarks.bench_{name}").measure(Path(folder).absolute()):
+            print(result, flush=True)
+            results.append(result)
+    return results
 
 
 def seconds(work: Callable[[], object], times: int = 1) -> float:
