@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import tenure
-from benchmarks.harness import PAYLOAD, Result, seconds, time_ratio
+from benchmarks.harness import MANY_ROUNDS, PAYLOAD, ROUNDS, Result, seconds, time_ratio
 from tenure.capabilities import Budget
 
 EACH_ROUND = 600  # enough that each side pays its share of SQLite's checkpoints in each round
@@ -28,6 +28,7 @@ def measure(folder: Path) -> Iterator[Result]:
                 f"{work}, against one durable event",
                 lambda: seconds(call, EACH_ROUND),
                 lambda: seconds(lambda: s.record("note", PAYLOAD), EACH_ROUND),
+                MANY_ROUNDS if target else ROUNDS,
                 **target,
             )
 

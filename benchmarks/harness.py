@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROUNDS = 9
+MANY_ROUNDS = 45  # for a figure near its target: the disk's speed drifts between one side's turn and the other's
 PAYLOAD = "x" * 200
 
 
@@ -63,17 +64,21 @@ def seconds(work: Callable[[], object], times: int = 1) -> float:
     return (time.perf_counter() - started) / times
 
 
-def rate_ratio(work: str, ours: Callable[[], float], theirs: Callable[[], float], **target: float) -> Result:
+def rate_ratio(
+    work: str, ours: Callable[[], float], theirs: Callable[[], float], rounds: int = ROUNDS, **target: float
+) -> Result:
     """Our rate over theirs. Each side returns its time for one operation; the sides take turns."""
-    mine, peer = _interleaved(ours, theirs)
+    mine, peer = _interleaved(ours, theirs, rounds)
     return _result(
         work, peer, mine, " against ".join(f"{_number(1 / statistics.median(side))}/s" for side in (mine, peer)), target
     )
 
 
-def time_ratio(work: str, ours: Callable[[], float], theirs: Callable[[], float], **target: float) -> Result:
+def time_ratio(
+    work: str, ours: Callable[[], float], theirs: Callable[[], float], rounds: int = ROUNDS, **target: float
+) -> Result:
     """Our time over theirs."""
-    mine, peer = _interleaved(ours, theirs)
+    mine, peer = _interleaved(ours, theirs, rounds)
     return _result(
         work,
         mine,
@@ -83,8 +88,8 @@ def time_ratio(work: str, ours: Callable[[], float], theirs: Callable[[], float]
     )
 
 
-def _interleaved(ours: Callable[[], float], theirs: Callable[[], float]) -> tuple[list[float], list[float]]:
-    rounds = [(ours(), theirs()) for _ in range(ROUNDS + 1)][1:]  # the first only warms up
+def _interleaved(ours: Callable[[], float], theirs: Callable[[], float], count: int) -> tuple[list[float], list[float]]:
+    rounds = [(ours(), theirs()) for _ in range(count + 1)][1:]  # the first only warms up
     return [mine for mine, _ in rounds], [peer for _, peer in rounds]
 
 
