@@ -101,6 +101,7 @@ def test_a_page_of_a_scope_costs_no_more_as_the_scope_grows(system, run):
 
 def test_no_statement_goes_round_the_index():
     """On SQLite it would read the whole ledger, and still give the right answer."""
-    statement = re.compile(r"(FROM|UPDATE) events\b[^\n]*WHERE[^\n]*\bsession (=|IN)")
+    statement = re.compile(r'((FROM|UPDATE) events\b[^\n]*WHERE[^\n]*|" AND )\bsession (=|IN)')
     source = Path(tenure.__file__).parent
-    assert [path.name for path in source.rglob("*.py") if statement.search(path.read_text(encoding="utf-8"))] == []
+    found = {path.name for path in source.rglob("*.py") if statement.search(path.read_text(encoding="utf-8"))}
+    assert found <= {"session_index.py"}

@@ -86,8 +86,8 @@ class Border:
 
     @cached_property
     def _restored_at(self) -> int:
-        database, where = self._home.system._journal.database, " AND session = 0 AND type = ?"
-        latest = session_index.select(database, "ts", where, (types.RESTORED,), backwards=True, limit=1)
+        restores = (self._home.system._journal.database, "ts", " AND type = ?", (types.RESTORED,))
+        latest = session_index.select(*restores, sessions=session_index.only(0), backwards=True, limit=1)
         return int(latest[0][0]) // times.SECOND if latest else 0
 
     def _admit(self, route: str, stamp: Stamp, frame: Frame) -> PeerRow:

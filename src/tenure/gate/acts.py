@@ -113,9 +113,10 @@ class Hearing:
         """Returns the position of the deed, or of the check where the action has no event of its own."""
         commit, author, act = self._commit, self._author, self._act
         deed = FURTHER_ACTIONS.get(act.action) if act.content is not None else None
-        where, given = " AND session = ? AND type = ? AND body IS NOT NULL", (author.session, deed)
-        if deed and after is not None and session_index.select(commit.reader, "1", where, given, after, limit=1):
-            return Conflict(f"The session has a {deed} event past position {after}. Read it, and try again.")
+        if deed and after is not None:
+            own, where = session_index.only(author.session), " AND type = ? AND body IS NOT NULL"
+            if session_index.select(commit.reader, "1", where, (deed,), after, sessions=own, limit=1):
+                return Conflict(f"The session has a {deed} event past position {after}. Read it, and try again.")
         secret = looks_secret(act.content)
         verdict = ask_about(commit, bench, commit.state.generation.number, author, act, secret=secret, peer=self._peer)
         if author.role in RESTRAINTS and (act.action != "read_persona" or verdict.verdict == REVIEW):  # law: AG-01

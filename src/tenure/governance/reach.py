@@ -21,9 +21,9 @@ from tenure.projections.sessions import scope_name, scope_ref
 from tenure.reading.finder import Finder
 from tenure.storage import session_index
 from tenure.storage.interface import query_in
+from tenure.storage.session_index import Sessions, in_scope, only
 
-_IN_SCOPE = " AND session IN (SELECT ref FROM sessions WHERE scope = ?)"
-_OF_PROPOSALS = "((type >= 'memory.' AND type < 'review/') OR type IN ('call.requested', 'call.held'))"
+_OF_PROPOSALS = " AND ((type >= 'memory.' AND type < 'review/') OR type IN ('call.requested', 'call.held'))"
 
 
 class Target(msgspec.Struct, kw_only=True):
@@ -91,8 +91,8 @@ class Reach:
 
     def bodies_in(self, scope: int) -> list[int]:
         """The positions of the events in its sessions that are not yet erased."""
-        where = f"{_IN_SCOPE} AND body IS NOT NULL"
-        return [row[0] for row in session_index.select(self._view.reader, "position", where, (scope,))]
+        rows = session_index.select(self._view.reader, "position", " AND body IS NOT NULL", sessions=in_scope(scope))
+        return [row[0] for row in rows]
 
     def counts(self) -> dict[str, int]:
         count = self._view.reader.query
@@ -134,24 +134,21 @@ class Reach:
         """Returns the records that were first stated in it. Its decisions stay."""
         record_ids: set[str] = set()
         decisions: set[str | None] = set()
-        for envelope in self._envelopes(
-            " AND session = ? AND type IN (?, ?)", session, types.WRITE_COMMITTED, types.LEGACY_IMPORTED
-        ):
+        own = only(session)
+        for envelope in self._envelopes(own, " AND type IN (?, ?)", types.WRITE_COMMITTED, types.LEGACY_IMPORTED):
             if envelope.zone == DECISION:
                 decisions.add(envelope.proposal)
             elif envelope.record and not envelope.restates:
                 record_ids.add(envelope.record)
         self.kept_decisions += len(decisions)
-        self.positions.update(
-            each.position for each in self._envelopes(" AND session = ?", session) if each.proposal not in decisions
-        )
+        self.positions.update(each.position for each in self._envelopes(own) if each.proposal not in decisions)
         return record_ids
 
     def _gather_writes(self, scope: int) -> None:
         """Every event of each write that stated, repeated or retracted one of the records."""
         by_proposal: dict[str | None, list[int]] = {}
         approved_at: dict[int, str] = {}
-        for envelope in self._envelopes(f"{_IN_SCOPE} AND {_OF_PROPOSALS}", scope):
+        for envelope in self._envelopes(in_scope(scope), _OF_PROPOSALS):
             if envelope.proposal:
                 by_proposal.setdefault(envelope.proposal, []).append(envelope.position)
             if envelope.type == types.REVIEW_APPROVED:
@@ -170,7 +167,7 @@ class Reach:
         sources: list[str | int] = [*self.records, *self.positions]
         for scope in self.scopes:
             sources += self._records_in(scope)
-            sources += [row[0] for row in session_index.select(view.reader, "position", _IN_SCOPE, (scope,))]
+            sources += [row[0] for row in session_index.select(view.reader, "position", sessions=in_scope(scope))]
         found: dict[str, Timeline] = {}
         going = set(sources)
         while sources:
@@ -198,9 +195,11 @@ class Reach:
         )
         return [row[0] for row in self._view.reader.query(sql, (scope,))]
 
-    def _envelopes(self, where: str, *values: object) -> Iterator[Envelope]:
+    def _envelopes(self, sessions: Sessions, where: str = "", *values: object) -> Iterator[Envelope]:
         view = self._view
-        for page in pages(view.reader, 0, view.position, where, values, columns="position, envelope", by_session=True):
+        for page in pages(
+            view.reader, 0, view.position, where, values, columns="position, envelope", sessions=sessions
+        ):
             yield from (decode_envelope(row[1]) for row in page)
 
 

@@ -134,7 +134,7 @@ def target_in(view: View, receipt: Receipt) -> Target:
     for first, leaf, last in anchors.ranges:
         if _leaf(view, first) == leaf:
             # The copy's own history starts with events of no session, which no range ever held.
-            own = session_index.select(view.reader, "position", " AND session = 0", (), first, limit=1)
+            own = session_index.select(view.reader, "position", after=first, sessions=session_index.only(0), limit=1)
             diverged = own[0][0] if own else view.position + 1
             positions.update(range(first, min(last + 1, diverged)))
     return Target(

@@ -12,7 +12,8 @@ from tenure.errors import Invalid, NotFound
 from tenure.journal.events import Event, Payload, Stored, decode_rows, named, payloads_of
 from tenure.ledger import types
 from tenure.storage import session_index
-from tenure.storage.interface import EVENT_COLUMNS, UNBOUNDED, Database, Reader, Row, events_between, head_of
+from tenure.storage.interface import EVENT_COLUMNS, UNBOUNDED, Database, Reader, Row, head_of
+from tenure.storage.session_index import Sessions
 
 _PAGE_ROWS = 500
 _PAGE_BYTES = 8 * 1024 * 1024
@@ -67,15 +68,13 @@ def pages(
     columns: str = EVENT_COLUMNS,
     backwards: bool = False,
     first: int = 16,
-    by_session: bool = False,
+    sessions: Sessions | None = None,
 ) -> Iterator[list[Row]]:
-    """Rows in pages of bounded size. The first column is the position, and the last the body.
-
-    Say `by_session` if `where` names a session or several.
-    """
-    select = session_index.select if by_session else events_between
+    """As `session_index.select`, in pages of bounded size. The first column is the position, and the last the body."""
     size = max(min(first, _PAGE_ROWS), 1)
-    while rows := select(reader, columns, where, values, after, through, backwards=backwards, limit=size):
+    while rows := session_index.select(
+        reader, columns, where, values, after, through, sessions=sessions, backwards=backwards, limit=size
+    ):
         yield rows
         if len(rows) < size:
             return
@@ -110,6 +109,20 @@ def _positions_clause(positions: object) -> tuple[str, list[int]]:
     return f" AND position IN ({', '.join('?' * len(values))})", values
 
 
+def _clauses(filters: EventFilters) -> tuple[str, list[Any]]:
+    typed, type_values = ("", []) if (kind := filters.get("event_type")) is None else type_clause(kind)
+    placed, positions = ("", []) if (at := filters.get("positions")) is None else _positions_clause(at)
+    return typed + placed, [*type_values, *positions]
+
+
+def _sessions_in(filters: EventFilters) -> Sessions | None:
+    scope, session_id = filters.get("scope"), filters.get("session_id")
+    return session_index.by_name(
+        None if scope is None else scope_text(scope),
+        None if session_id is None else check_name(session_id, "session id"),
+    )
+
+
 def _checked_end(after: int, limit: int | None, last: int | None, before: int | None) -> int:
     """Checks a range's arguments, and returns the last position in it."""
     for name, given in (("limit", limit), ("last", last), ("before", before)):
@@ -128,8 +141,8 @@ class Search:
             raise Invalid(f"There is no filter {brief(min(unknown))}. The filters are {known}.")
         self._database = database
         self._filters = filters
-        self._where, self._values = self._clauses(filters, session)
-        self._by_session = any(each is not None for each in (session, filters.get("scope"), filters.get("session_id")))
+        self._sessions = _sessions_in(filters) if session is None else session_index.only(session)
+        self._where, self._values = _clauses(filters)
         self._wanted = {
             name: check(given)
             for name, check in (("actor", check_actor), ("trace_id", lambda given: check_name(given, "trace_id")))
@@ -144,7 +157,7 @@ class Search:
             columns="position, envelope, body",
             backwards=backwards,
             first=first,
-            by_session=self._by_session,
+            sessions=self._sessions,
         ):
             stored = decode_rows(page)
             events = named(self._database, [each for each in stored if each[0].run == run_id] if run_id else stored)
@@ -168,9 +181,10 @@ class Search:
             events = self.events(after, limit, last, before)
             return [(event.position, event.event_type, event.payload) for event in events if not event.erased]
         count = limit if last is None else last
-        rows = (session_index.select if self._by_session else events_between)(
+        rows = session_index.select(
             *(self._database, "position, type, body", f" AND body IS NOT NULL{self._where}", self._values),
             *self._narrowed(after, _checked_end(after, limit, last, before)),
+            sessions=self._sessions,
             backwards=last is not None,
             limit=UNBOUNDED if count is None else count,
         )
@@ -202,21 +216,6 @@ class Search:
                 raise no_such_run(run_id)
             after, through = max(after, rows[0][0] - 1), min(through, rows[0][1]) if rows[0][2] else through
         return after, through
-
-    @staticmethod
-    def _clauses(filters: EventFilters, session: int | None) -> tuple[str, list[Any]]:
-        where, values = ("", []) if session is None else (" AND session = ?", [session])
-        terms: dict[str, str] = {}
-        if (scope := filters.get("scope")) is not None:
-            terms["scope = (SELECT ref FROM scopes WHERE name = ?)"] = scope_text(scope)
-        if (session_id := filters.get("session_id")) is not None:
-            terms["name = ?"] = check_name(session_id, "session id")
-        if terms:
-            one = len(terms) == 2
-            where += f" AND session {'=' if one else 'IN'} (SELECT ref FROM sessions WHERE {' AND '.join(terms)})"
-        typed, type_values = ("", []) if (kind := filters.get("event_type")) is None else type_clause(kind)
-        placed, positions = ("", []) if (at := filters.get("positions")) is None else _positions_clause(at)
-        return where + typed + placed, [*values, *terms.values(), *type_values, *positions]
 
 
 class Events(Sequence[Event]):

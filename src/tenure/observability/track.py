@@ -26,6 +26,7 @@ from tenure.observability import claims, facts
 from tenure.observability.facts import Fact
 from tenure.policy.verdict import ALLOW, EVALUATION_ERROR, failed_to_evaluate
 from tenure.runs.deaths import run_rows
+from tenure.storage import session_index
 
 _Rows: TypeAlias = list[Fact]
 
@@ -211,10 +212,10 @@ class Track:
         latest = self._requests.pop(outcome.call, None)
         if latest and latest.position < outcome.position:
             return latest
-        where, values = " AND session = ? AND type = ?", (outcome.session, types.CALL_REQUESTED)
         first = (outcome.proposed or 1) - 1
+        requests = (self._database, first, outcome.position, " AND type = ?", (types.CALL_REQUESTED,))
         for page in pages(
-            self._database, first, outcome.position, where, values, columns=_COLUMNS, backwards=True, by_session=True
+            *requests, columns=_COLUMNS, backwards=True, sessions=session_index.only(outcome.session or 0)
         ):
             for request, _ in decode_rows(page):
                 if request.call == outcome.call:

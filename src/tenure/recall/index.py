@@ -16,14 +16,13 @@ from tenure.memory.timeline import Timeline
 from tenure.projections.records import decode_timeline
 from tenure.recall.entries import Entry, entry_of
 from tenure.storage import session_index
-from tenure.storage.interface import events_between, query_in
+from tenure.storage.interface import query_in
 from tenure.words.dates import day_terms
 from tenure.words.terms import fold, terms_of
 
 # A short stretch of the ledger is read through. A long one is mostly other scopes', so we go by our sessions.
 _SHORT_STRETCH = 1000
-_IN_STRETCH = " AND type = ? AND (SELECT scope FROM sessions WHERE ref = events.session) = ?"
-_BY_SESSIONS = " AND type = ? AND session IN (SELECT ref FROM sessions WHERE scope = ?)"
+_OF_SCOPE = " AND (SELECT scope FROM sessions WHERE ref = events.session) = ?"
 _PAGE = 2000
 
 
@@ -62,11 +61,13 @@ class Index:
         self._position, self._leaf = view.position, _leaf_at(view, view.position)
 
     def _written(self, view: View) -> list[str]:
-        short = view.position - self._position <= _SHORT_STRETCH
-        select, where = (events_between, _IN_STRETCH) if short else (session_index.select, _BY_SESSIONS)
-        given = (types.WRITE_COMMITTED, self.scope)
+        if view.position - self._position <= _SHORT_STRETCH:
+            sessions, where, scope = None, _OF_SCOPE, [self.scope]
+        else:
+            sessions, where, scope = session_index.in_scope(self.scope), "", []
+        written = (f" AND type = ?{where}", (types.WRITE_COMMITTED, *scope), self._position, view.position)
         record_ids = set()
-        for position, stored in select(view.reader, "position, envelope", where, given, self._position, view.position):
+        for position, stored in session_index.select(view.reader, "position, envelope", *written, sessions=sessions):
             try:
                 envelope = decode_envelope(stored)
             except msgspec.MsgspecError as error:

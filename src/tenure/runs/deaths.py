@@ -10,6 +10,7 @@ from tenure.basics import times
 from tenure.journal.search import pages
 from tenure.projections import runs
 from tenure.runs import liveness
+from tenure.storage import session_index
 from tenure.storage.interface import UNBOUNDED, Database, Reader
 
 RUN_COLUMNS = "id, position, app, status, imported, last_position, last_ts, boot, ending"
@@ -64,8 +65,10 @@ def last_signs(reader: Reader, run: RunRow) -> tuple[int, int]:
 
 def _last_in_session(reader: Reader, run_id: str, session: int, after: int) -> tuple[int, int]:
     marker = f'"run":"{run_id}"'.encode()
-    stretch = (reader, after, UNBOUNDED, " AND session = ?", (session,))
-    for page in pages(*stretch, columns="position, ts, envelope", backwards=True, first=1, by_session=True):
+    own = session_index.only(session)
+    for page in pages(
+        reader, after, UNBOUNDED, columns="position, ts, envelope", backwards=True, first=1, sessions=own
+    ):
         for position, ts, envelope in page:
             if marker in envelope:
                 return position, ts

@@ -151,25 +151,6 @@ def head_of(reader: Reader) -> Head:
     return rows[0] if rows else EMPTY_HEAD
 
 
-def events_between(
-    reader: Reader,
-    columns: str,
-    where: str,
-    values: Sequence[Any],
-    after: int,
-    through: int,
-    *,
-    backwards: bool = False,
-    limit: int = UNBOUNDED,
-) -> list[Row]:
-    """In the order of position. `where` is empty, or starts with ` AND`."""
-    return reader.query(
-        f"SELECT {columns} FROM events WHERE position > ? AND position <= ?{where}"
-        f" ORDER BY position{' DESC' if backwards else ''} LIMIT ?",
-        (after, through, *values, limit),
-    )
-
-
 def marks(values: Sequence[object]) -> str:
     """Placeholders for `IN (…)`."""
     return ", ".join("?" * len(values))

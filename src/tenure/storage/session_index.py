@@ -1,4 +1,4 @@
-"""Finding events by their session. Every read that filters on it goes through `select`.
+"""Reading a stretch of events, and finding them by their session. Every filter on that is made here.
 
 An index would add a page to each commit, which on SQLite is a sixth of its time. So there a table stands in for one.
 It takes in the events `STEP` at a time, and the few since the last step are read through.
@@ -7,11 +7,11 @@ It takes in the events `STEP` at a time, and the few since the last step are rea
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenure.errors import Corrupt
 from tenure.storage import schema
-from tenure.storage.interface import UNBOUNDED, Reader, Row, Tables, Transaction, events_between
+from tenure.storage.interface import UNBOUNDED, Reader, Row, Tables, Transaction
 
 STEP = 64
 
@@ -22,23 +22,56 @@ _UNJOINED = (
 )
 
 
+class Sessions(NamedTuple):
+    """A test of the column `session`, and whether more than one can pass it."""
+
+    test: str
+    values: tuple[Any, ...]
+    several: bool
+
+
+def only(session: int) -> Sessions:
+    return Sessions("session = ?", (session,), False)
+
+
+def in_scope(scope: int) -> Sessions:
+    return Sessions("session IN (SELECT ref FROM sessions WHERE scope = ?)", (scope,), True)
+
+
+def by_name(scope: str | None, session_id: str | None) -> Sessions | None:
+    """`None` if neither is given. An id names one session in each scope."""
+    terms = {"scope = (SELECT ref FROM scopes WHERE name = ?)": scope, "name = ?": session_id}
+    given = {term: name for term, name in terms.items() if name is not None}
+    if not given:
+        return None
+    several = len(given) == 1
+    test = f"session {'IN' if several else '='} (SELECT ref FROM sessions WHERE {' AND '.join(given)})"
+    return Sessions(test, tuple(given.values()), several)
+
+
 def select(
     reader: Reader,
     columns: str,
-    where: str,
-    values: Sequence[Any],
+    where: str = "",
+    values: Sequence[Any] = (),
     after: int = 0,
     through: int = UNBOUNDED,
     *,
+    sessions: Sessions | None = None,
     backwards: bool = False,
     limit: int = UNBOUNDED,
 ) -> list[Row]:
-    """As `events_between`, for a `where` that names one session or several. It may also test `type` and `body`."""
-    if not reader.indexes_in_steps:
-        return events_between(reader, columns, where, values, after, through, backwards=backwards, limit=limit)
-    end = _end(reader)
-    indexed = _UNJOINED if limit < UNBOUNDED and " session IN " in where else "indexed_events"
-    parts = [(indexed, after, min(through, end)), ("events", max(after, end), through)]
+    """Events in the order of position: those of `sessions`, or else of the whole ledger.
+
+    `where` is empty, or starts with ` AND`. With `sessions`, it may test only `position`, `type` and `body`.
+    """
+    parts = [("events", after, through)]
+    if sessions:
+        where, values = f" AND {sessions.test}{where}", (*sessions.values, *values)
+        if reader.indexes_in_steps:
+            end = _end(reader)
+            indexed = _UNJOINED if sessions.several and limit < UNBOUNDED else "indexed_events"
+            parts = [(indexed, after, min(through, end)), ("events", max(after, end), through)]
     order = "ORDER BY position DESC" if backwards else "ORDER BY position"
     rows: list[Row] = []
     for source, low, high in reversed(parts) if backwards else parts:
