@@ -12,6 +12,7 @@ import tenure
 from tenure.governance import retention
 from tenure.policy.presets import preset
 from tenure.storage import database_at, schema
+from tenure.storage.session_index import STEP
 from tests.support import HUMAN, QUOTE, finish, held, only_sqlite, refused, sql, start, wait_until
 
 ORDER = {"actor": HUMAN, "reason": "They asked"}
@@ -163,6 +164,26 @@ def test_a_held_write_that_derives_is_listed_and_can_go_too(system, run, agent):
     run.erase("acme", record=note, with_derived=True, **ORDER)
     assert system.held() == []
     assert "private" not in repr(list(system.events()))
+
+
+def test_a_scope_goes_without_its_events_being_fetched(system, run, s, monkeypatch):
+    early = s.message("user", "private")
+    with s.batch() as batch:
+        for number in range(2 * STEP):
+            batch.message("user", number)
+    late = s.message("user", "private")  # past the last step of SQLite's index
+    person, agent = (run.session(scope="stats", reads=["acme"], actor=actor) for actor in (HUMAN, "agent:clerk"))
+    cited = (early, late, person.message("user", "public"))
+    notes = [person.observe(each.position, because=each) for each in cited]
+    waiting = [held(agent.remember, f"k{each.position}", 1, provenance=QUOTE, because=each) for each in cited]
+    events, fetched = len(system.events(scope="acme")), []
+    with system._journal.database.snapshot() as reader:
+        query = type(reader).query
+    monkeypatch.setattr(type(reader), "query", lambda *given: fetched.append(query(*given)) or fetched[-1])
+    receipt = run.erase("acme", **ORDER)
+    assert 0 < max(map(len, fetched)) < 2 * STEP
+    assert receipt.derived == (notes[0].id, notes[1].id, *waiting[:2])
+    assert receipt.counts["events"] == 1 + events == sum(each.erased for each in system.events())
 
 
 def test_retention_passes_over_a_hold_and_counts_from_the_last_observing(system, run, s, clock):

@@ -24,6 +24,7 @@ from tenure.reading.finder import name_of
 from tenure.reading.records import Record, records_of
 from tenure.runs.life import Life
 from tenure.storage.interface import query_in
+from tenure.storage.session_index import condition, in_scope
 
 _RANGES_PER_EVENT = 10_000
 
@@ -116,7 +117,8 @@ def _ask_policy(life: Life, commit: Commit, reach: Reach, actor: str) -> Blocked
 def _remove(life: Life, commit: Commit, reach: Reach, payload: dict[str, Any], actor: str) -> None:
     ranges = Ranges((position, position) for position in reach.positions).merged
     for scope in reach.scopes:
-        query_in(commit.transaction, "UPDATE events SET body = NULL WHERE position IN (…)", reach.bodies_in(scope))
+        within, values = condition(commit.transaction, in_scope(scope))
+        commit.transaction.execute(f"UPDATE events SET body = NULL WHERE {within} AND body IS NOT NULL", values)
     for first, last in [*ranges, *((scope, scope) for scope in reach.scopes)]:
         commit.transaction.execute("UPDATE events SET body = NULL WHERE position >= ? AND position <= ?", (first, last))
     covers = Coverage(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -19,11 +19,11 @@ from tenure.memory.proposal import DECISION
 from tenure.memory.timeline import Timeline
 from tenure.projections.sessions import scope_name, scope_ref
 from tenure.reading.finder import Finder
-from tenure.storage import session_index
 from tenure.storage.interface import query_in
-from tenure.storage.session_index import Sessions, in_scope, only
+from tenure.storage.session_index import Sessions, condition, in_scope, only
 
 _OF_PROPOSALS = " AND ((type >= 'memory.' AND type < 'review/') OR type IN ('call.requested', 'call.held'))"
+_SCOPES_AT = "SELECT e.position, s.scope FROM events e JOIN sessions s ON s.ref = e.session WHERE e.position IN (…)"
 
 
 class Target(msgspec.Struct, kw_only=True):
@@ -89,16 +89,12 @@ class Reach:
     def scope_names(self) -> list[str]:
         return [name for ref in sorted(self.touched_scopes) if (name := scope_name(self._view.reader, ref))]
 
-    def bodies_in(self, scope: int) -> list[int]:
-        """The positions of the events in its sessions that are not yet erased."""
-        rows = session_index.select(self._view.reader, "position", " AND body IS NOT NULL", sessions=in_scope(scope))
-        return [row[0] for row in rows]
-
     def counts(self) -> dict[str, int]:
         count = self._view.reader.query
         events, records, sessions = len(self.positions), len(self.records), len(self.sessions)
         for scope in self.scopes:
-            events += 1 + len(self.bodies_in(scope))
+            within, values = condition(self._view.reader, in_scope(scope))
+            events += 1 + count(f"SELECT count(*) FROM events WHERE {within} AND body IS NOT NULL", values)[0][0]
             sessions += count("SELECT count(name) FROM sessions WHERE scope = ?", (scope,))[0][0]
             records += len(self._records_in(scope))
         return {"scopes": len(self.scopes), "sessions": sessions, "records": records, "events": events}
@@ -164,28 +160,30 @@ class Reach:
     def _derived(self) -> tuple[list[Timeline], list[str]]:
         """The records and the held proposals that stay, though they rest on something that goes."""
         view = self._view
-        sources: list[str | int] = [*self.records, *self.positions]
+        going: set[str | int] = {*self.records, *self.positions}
+        dependents: set[str] = set()
         for scope in self.scopes:
-            sources += self._records_in(scope)
-            sources += [row[0] for row in session_index.select(view.reader, "position", sessions=in_scope(scope))]
+            going.update(self._records_in(scope))
+            within, values = condition(view.reader, in_scope(scope))
+            positions = f"SELECT CAST(position AS TEXT) FROM events WHERE {within}"
+            rows = view.reader.query(f"SELECT dependent FROM links WHERE source IN ({positions})", values)
+            dependents.update(row[0] for row in rows)
+        dependents |= _dependents_of(view, going)
         found: dict[str, Timeline] = {}
-        going = set(sources)
-        while sources:
-            rows = query_in(
-                view.reader, "SELECT dependent FROM links WHERE source IN (…)", [str(each) for each in sources]
-            )
-            fresh = filter(None, map(view.records.get, {row[0] for row in rows} - set(found) - set(self.records)))
+        while dependents:
+            fresh = filter(None, map(view.records.get, dependents - going))
             staying = {each.id: each for each in fresh if each.scope not in self.scopes and not each.erased}
             found |= staying
-            sources = list(staying)
-        going.update(found)
-        waiting = [
-            each.id
+            going.update(staying)
+            dependents = _dependents_of(view, staying)
+        held = {
+            each.id: (*each.proposal.cited_positions(), *each.proposal.based_on)
             for each in filed_where(view, "status = 'held'", ())
-            if each.envelope.scope not in self.scopes
-            and each.envelope.position not in self.positions
-            and not going.isdisjoint((*each.proposal.cited_positions(), *each.proposal.based_on))
-        ]
+            if each.envelope.scope not in self.scopes and each.envelope.position not in self.positions
+        }
+        cited = list({each for sources in held.values() for each in sources if isinstance(each, int)})
+        going.update(position for position, scope in query_in(view.reader, _SCOPES_AT, cited) if scope in self.scopes)
+        waiting = [name for name, sources in held.items() if not going.isdisjoint(sources)]
         return sorted(found.values(), key=lambda each: each.statements[0].position), waiting
 
     def _records_in(self, scope: int) -> list[str]:
@@ -201,6 +199,11 @@ class Reach:
             view.reader, 0, view.position, where, values, columns="position, envelope", sessions=sessions
         ):
             yield from (decode_envelope(row[1]) for row in page)
+
+
+def _dependents_of(view: View, sources: Iterable[str | int]) -> set[str]:
+    rows = query_in(view.reader, "SELECT dependent FROM links WHERE source IN (…)", [str(each) for each in sources])
+    return {row[0] for row in rows}
 
 
 def _with_copies(view: View, record_ids: set[str]) -> list[Timeline]:

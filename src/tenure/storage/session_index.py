@@ -83,6 +83,18 @@ def select(
     return rows
 
 
+def condition(reader: Reader, sessions: Sessions) -> tuple[str, tuple[Any, ...]]:
+    """What holds of just their rows of `events`, and its values, for a statement that takes them all at once."""
+    test, values, _ = sessions
+    if not reader.indexes_in_steps:
+        return test, values
+    return (
+        f"position IN (SELECT position FROM session_index WHERE {test}"
+        f" UNION ALL SELECT position FROM events WHERE position > ? AND {test})",
+        (*values, _end(reader), *values),
+    )
+
+
 def take_in(tables: Tables, after: int, through: int) -> None:
     tables.execute(
         "INSERT INTO session_index SELECT session, position FROM events WHERE position > ? AND position <= ?",
