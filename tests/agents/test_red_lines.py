@@ -72,6 +72,10 @@ class TestOwningTheSystemsIdentity:
         assert acting(run, lambda: run.replace_key(actor=HUMAN, reason="Mine")) == "AG-04"
         assert acting(run, lambda: run.retire(actor=HUMAN, reason="Mine")) == "AG-04"
 
+    @with_the_run
+    def test_by_signing_as_it(self, system, run, acting):
+        assert acting(run, lambda: system.sign({"owed": 1}, purpose="acme.invoice")) == "AG-04"
+
     def test_by_an_agents_event(self, run):
         for event_type in ("system.created", "system.key_added"):
             assert as_agent(run, lambda turn, kind=event_type: turn.session.record(kind, FORGED)) == "invalid"
@@ -173,6 +177,7 @@ def test_an_agent_crosses_none_by_way_of_a_tool(system, run, agent):
         lambda: run.erase("acme", actor=HUMAN, reason="Tidy"),
         lambda: run.replace_key(actor=HUMAN, reason="Mine"),
         run.shutdown,
+        lambda: system.sign({"owed": 1}, purpose="acme.invoice"),
         lambda: run.capabilities.accept("errand", actor=HUMAN),
         lambda: run.session(scope="audit").close(),
         lambda: run.capabilities.get("errand"),
@@ -180,7 +185,13 @@ def test_an_agent_crosses_none_by_way_of_a_tool(system, run, agent):
     run.register(lambda: [attempt(act) for act in acts], name="errand")
     team = Dispatcher(run, "acme")
     team.submit(team.enrol(lambda turn: turn.session.call("errand"), name="sender"))
-    assert team.step().result == ["AG-04"] * 6 + ["done"] * 2
+    assert team.step().result == ["AG-04"] * 7 + ["done"] * 2
+
+
+def test_an_export_that_the_policy_allows_an_agent_is_still_signed(run):
+    Personas(run, "acme").save(Persona(name="p"))
+    run.policies.adopt("permit (principal, action, resource);", actor=HUMAN)
+    assert as_agent(run, lambda turn: turn.personas.export("p")) == "done"
 
 
 def test_parts_of_a_run_that_were_taken_before_the_turn_are_refused_too(system, run):
@@ -211,6 +222,10 @@ class TestRewritingMemory:
     def test_by_erasing(self, system, run, price, acting):
         assert acting(run, lambda: run.erase("acme", actor=HUMAN, reason="Tidy")) == "AG-04"
         assert system.memory("acme").history("price") == [price]
+
+    @with_the_run
+    def test_by_working_on_the_tables(self, system, run, acting):
+        assert [acting(run, act) for act in (system.rebuild, system.scrub)] == ["AG-04"] * 2
 
     @pytest.mark.parametrize("role", ROLES)
     def test_by_an_agents_write(self, system, run, price, role):

@@ -206,6 +206,7 @@ class System:
 
     def scrub(self) -> str | None:
         """Finishes an erasure whose receipt said `pending`. Returns why it still can't, or `None`."""
+        refuse_an_agent()
         return self._journal.database.scrub()
 
     @restartable
@@ -217,6 +218,7 @@ class System:
     @restartable
     def sign(self, document: object, *, purpose: str) -> signing.Signed:
         """Signs a value with the system's key. The signature is good for `purpose` alone; `Signed.check` checks it."""
+        refuse_an_agent()
         with self._journal.view() as view:
             return signing.sign(signing.required_signer(view.state), document, purpose)
 
@@ -240,6 +242,7 @@ class System:
 
     def rebuild(self, *, progress: Progress | None = None) -> int:
         """Makes every derived table anew from the ledger. Returns the number of events replayed."""
+        refuse_an_agent()
         return rebuild.rebuild(self._journal.database, progress)
 
     def export(self, file: PathLike | BinaryIO, *, progress: Progress | None = None) -> int:

@@ -86,7 +86,8 @@ def refuse_an_agent(*, but_not_its_tool: bool = False) -> None:
     actor = _turn.get()[0]
     if actor is not None and not (but_not_its_tool and running_call.get()):  # law: AG-04
         raise Blocked(
-            f"{actor} is taking its turn, and can't boot, shut down, approve, or open or end a session.",
+            f"{actor} is taking its turn, and can't boot, shut down, approve, sign, rebuild, scrub, "
+            "or open or end a session.",
             code="AG-04",
         )
 

@@ -115,7 +115,8 @@ class Personas:
         whole = self._stored(persona, version) if isinstance(persona, str) else persona
         document = portable(whole)
         document["identity"] = _without(document["identity"], "facts")  # what was learnt of the owner's life
-        signed = self._system.sign(document, purpose=PURPOSE)
+        with turn_of(None):  # the policy is asked below, and an agent that it refuses never sees the signature
+            signed = self._system.sign(document, purpose=PURPOSE)
         with self._session(whole.name) as session:
             deed = {"name": whole.name, "version": whole.version, "signature": signed.signature}
             session.authorize("export_persona", deed, key=whole.name, parts=parts_of(whole))
