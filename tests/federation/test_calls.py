@@ -14,6 +14,7 @@ import msgspec
 import pytest
 
 import tenure
+from tenure.agents import Dispatcher
 from tenure.capabilities import Budget, Descriptor
 from tenure.federation import Offer, accounts, messages, settlement, witnessing
 from tenure.federation.home import Home
@@ -43,6 +44,15 @@ def test_each_side_records_a_call_in_its_own_run_and_holds_one_receipt(mill, bak
     assert (bakery.peers.get("mill").standing.balance, mill.peers.get("bakery").standing.balance) == (-5, 5)
     settled = mill.peers.settle("bakery")
     assert (settled.ok, settled.agreed, settled.mended, settled.balance, settled.their_balance) == (True, 1, 0, 5, 5)
+
+
+def test_an_agent_calls_a_peer_in_its_turn(mill, bakery, lorries):
+    team = Dispatcher(bakery.run, "acme")
+    team.submit(team.enrol(lambda turn: turn.session.call("mill.quote", {"sacks": 2}), name="buyer"))
+    task = team.step()
+    assert (task.error, task.result) == (None, 76)
+    (receipt,) = bakery.peers.receipts("mill")
+    assert [receipt] == mill.peers.receipts("bakery") and len(receipt.signed) == 2
 
 
 def test_nothing_is_offered_by_default_or_to_others(mill, bakery, new_side):

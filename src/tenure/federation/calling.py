@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+from tenure.api.turns import turn_of
 from tenure.basics.names import brief, printable
 from tenure.calls.history import OF_TOOL, call_row, call_rows
 from tenure.capabilities import Descriptor, OutcomeUnknown, ToolFailed, current_call
+from tenure.capabilities.context import CallContext
 from tenure.capabilities.descriptor import PINNED_FIELDS
 from tenure.capabilities.failures import BLOCKED, ERROR, OK, TIMEOUT
 from tenure.errors import Blocked, Invalid, TenureError
@@ -88,17 +90,22 @@ class _Remote:
         self._descriptor = descriptor
 
     def __call__(self, arguments: dict[str, Any]) -> Any:
+        context = current_call()
+        with turn_of(None):  # the gate has let the call through, and its records are the system's, whoever made it
+            return self._order(context, arguments)
+
+    def _order(self, context: CallContext, arguments: dict[str, Any]) -> Any:
         home, listed = self._home, self._listed
         sent: list[int] = []
 
         def sending() -> None:
             terms = {"caller": home.system.id, "call_id": call, "tool": listed.tool, "price": listed.price}
             sent.append(
-                home.life.write(types.PEER_CALL_OPENED, {"peer": self._peer, "own_call_id": current_call().id} | terms)
+                home.life.write(types.PEER_CALL_OPENED, {"peer": self._peer, "own_call_id": context.id} | terms)
             )
 
         try:
-            call = home.read(self._first_call_under_this_key)
+            call = home.read(lambda view: self._first_call_under_its_key(view, context))
             order = Order(call_id=call, tool=listed.tool, offer=listed.digest, arguments=values.tag(arguments))
             line = Line(home, self._peer, self._descriptor.timeout or DEFAULT_TIMEOUT)
             started = time.perf_counter_ns()
@@ -124,9 +131,8 @@ class _Remote:
             raise ToolFailed(said, result)
         raise TimeoutError(said) if outcome.status == TIMEOUT else OutcomeUnknown(said)
 
-    def _first_call_under_this_key(self, view: View) -> str:
+    def _first_call_under_its_key(self, view: View, context: CallContext) -> str:
         """Its id stands for the key, which may be personal, and means something else in each scope."""
-        context = current_call()
         row = call_row(view.reader, context.id)
         where, given = (
             f"scope = ? AND key = ? AND {OF_TOOL}",
