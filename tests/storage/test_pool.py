@@ -1,9 +1,13 @@
 """The pool of connections, where a loan or a return takes no lock."""
 
+import gc
 import threading
 import time
 
+import pytest
+
 from tenure.storage.pool import Pool
+from tests.support import refused
 
 
 class Connection:
@@ -41,6 +45,28 @@ def test_a_fork_waits_for_a_connection_that_comes_back_just_after_the_idle_ones_
     pool._before_fork(time.monotonic() + 30)
     returner.join()
     assert closed_when_told_to_fork == [True]
+
+
+def test_a_connection_that_nobody_holds_frees_its_slot_and_one_that_is_held_does_not():
+    class Interrupted(list):
+        def pop(self):
+            super().pop()
+            raise KeyboardInterrupt
+
+    pool = Pool(Connection, "a store", size=1, timeout=0.01, reusable=lambda connection: True)
+    lent = pool.take()
+    lent.itself = lent  # as an SQLite connection and its transaction hold each other
+    refused("unavailable", pool.take)
+    pool._idle = Interrupted()
+    pool.give_back(lent)
+    del lent
+    gc.disable()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            pool.take()
+        assert not pool.take().closed
+    finally:
+        gc.enable()
 
 
 def test_more_threads_than_connections_never_share_one_and_all_get_a_turn():

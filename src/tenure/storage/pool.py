@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
 import time
@@ -22,11 +23,17 @@ class _Closable(Protocol):
 C = TypeVar("C", bound=_Closable)
 
 
+class _Slot:
+    """Stands for a connection while it is being opened."""
+
+
 class Pool(Generic[C]):
     """The last connection returned is the first one lent, so a lone thread keeps one warm cache.
 
     Lending and returning an idle connection take no lock. Whoever must hear of a return raises `_watchers`
     before looking at `_idle`, and a return looks at `_watchers` after adding to `_idle`, so one sees the other.
+
+    `_open` holds its members weakly, so a connection that a Ctrl-C dropped on its way counts only until collected.
     """
 
     def __init__(
@@ -39,7 +46,7 @@ class Pool(Generic[C]):
         self._timeout = timeout
         self._idle: list[C] = []
         self._inherited: list[C] = []  # the parent's, which a child must neither use nor close
-        self._open = 0
+        self._open: weakref.WeakSet[C | _Slot] = weakref.WeakSet()
         self._watchers = 0
         self._changed = threading.Condition(threading.Lock())
         self._forking = False
@@ -51,26 +58,25 @@ class Pool(Generic[C]):
             return self._idle.pop()
         except IndexError:
             pass
-        if (returned := self._reserve()) is not None:
+        slot = _Slot()
+        if (returned := self._reserve(slot)) is not None:
             return returned
         try:
-            return self._connect()
-        except BaseException:
-            self.give_back(None)
-            raise
+            self._open.add(connection := self._connect())
+            return connection
+        finally:
+            self._announce(gone=slot)
 
-    def give_back(self, connection: C | None) -> None:
-        """`None` stands for a connection that was closed because it broke."""
-        if connection is not None and self._reusable(connection):
+    def give_back(self, connection: C) -> None:
+        if self._reusable(connection):
             self._idle.append(connection)
             if self._watchers:
-                self._announce(closed=0)
+                self._announce()
             return
         try:
-            if connection is not None:
-                connection.close()
+            connection.close()
         finally:
-            self._announce(closed=1)
+            self._announce(gone=connection)
 
     def check_usable(self) -> None:
         if self._refusal:
@@ -86,7 +92,7 @@ class Pool(Generic[C]):
             self._watchers += 1
             self._close_idle()
 
-    def _reserve(self) -> C | None:
+    def _reserve(self, slot: _Slot) -> C | None:
         """A connection that has come back, or `None` with the right to open one."""
         deadline = time.monotonic() + self._timeout
         with self._changed:
@@ -94,17 +100,18 @@ class Pool(Generic[C]):
                 self.check_usable()
                 with suppress(IndexError):
                     return self._idle.pop()
-                if self._open < self._size:
-                    self._open += 1
+                if len(self._open) < self._size:
+                    self._open.add(slot)
                     return None
         raise Unavailable(f"All {self._size} connections to {self.label} stayed busy. Look for a stalled thread.")
 
     def _can_lend(self) -> bool:
-        return not self._forking and (self._open < self._size or bool(self._idle))
+        return not self._forking and (len(self._open) < self._size or bool(self._idle))
 
-    def _announce(self, *, closed: int) -> None:
+    def _announce(self, *, gone: C | _Slot | None = None) -> None:
         with self._changed:
-            self._open -= closed
+            if gone is not None:
+                self._open.discard(gone)
             if self._forking or self._refusal:
                 self._close_idle()
             self._changed.notify_all()
@@ -112,15 +119,26 @@ class Pool(Generic[C]):
     def _wait(self, ready: Callable[[], bool], deadline: float) -> bool:
         self._watchers += 1
         try:
-            return self._changed.wait_for(ready, deadline - time.monotonic())
+            if self._changed.wait_for(ready, deadline - time.monotonic()):
+                return True
+            self._collect_dropped()
+            return ready()
         finally:
             self._watchers -= 1
+
+    def _collect_dropped(self) -> None:
+        """A last resort, as it is slow. The lock is let go, since a finalizer may give a connection back."""
+        self._changed.release()
+        try:
+            gc.collect()
+        finally:
+            self._changed.acquire()
 
     def _close_idle(self) -> None:
         with suppress(IndexError):
             while True:
                 connection = self._idle.pop()
-                self._open -= 1
+                self._open.discard(connection)
                 if self._refusal is _FORKED:
                     self._inherited.append(connection)
                 else:
@@ -131,7 +149,7 @@ class Pool(Generic[C]):
         # and so would not take its own. Closing first is the only safe course; the parent reconnects.
         def all_closed() -> bool:
             self._close_idle()  # law: DU-07
-            return self._open == 0  # one that came back just now is idle, and still open
+            return not self._open  # one that came back just now is idle, and still open
 
         with self._changed:
             self._forking = True
@@ -149,7 +167,7 @@ class Pool(Generic[C]):
         self._refusal = _FORKED  # law: ID-04
         self._forking, self._watchers = False, 1
         self._close_idle()
-        self._open = 0
+        self._open.clear()
 
 
 _CLOSED = "This system is closed. Open it again with tenure.open()."
