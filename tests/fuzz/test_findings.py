@@ -93,10 +93,10 @@ def test_a_line_is_refused_before_all_of_it_is_read(place):
 
 def test_the_gateway_keeps_to_its_limits_exactly(run, s, monkeypatch):
     from tenure import gateway
-    from tenure.gateway import listing, pipes
+    from tenure.gateway import lines, listing
 
     monkeypatch.setattr(listing, "MAX_ITEMS", 10)
-    monkeypatch.setattr(pipes, "MAX_LINE_BYTES", 5000)
+    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 5000)
     entry = {"command": sys.executable, "args": ["-S", str(Path(__file__).parents[1] / "limits" / "wordy.py"), "11"]}
     with gateway.connect(run, {"mcpServers": {"wordy": entry}}) as servers:
         assert servers.status()[0].resources == 10

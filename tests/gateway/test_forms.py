@@ -36,4 +36,4 @@ def test_calls():
     further = [{}, {"arguments": {"a": [1]}}, {"arguments": [1]}, {"_meta": {"progressToken": []}}, {"task": 1}]
     for params in (name | more for name, more in product(names, further)):
         expected = outcome(methods.validate_client_request, forms.CALL, "2025-11-25", params)
-        assert outcome(forms.check_call, "2025-11-25", params, {}) == expected
+        assert forms.is_plain_call(params, {}) == (expected != "invalid")

@@ -49,7 +49,7 @@ def test_a_server_over_http_through_refusals_a_kill_and_a_return(run, connect, s
 
 
 def test_a_server_without_a_handshake_is_reached_and_its_changes_are_heard(s, connect, monkeypatch):
-    monkeypatch.setattr("tenure.gateway.pipes.MAX_LINE_BYTES", 5000)
+    monkeypatch.setattr("tenure.gateway.lines.MAX_LINE_BYTES", 5000)
     servers = connect(new=command_entry(OFFICIAL) | {"tenure": {"check_every": 600}})
     assert s.call("new.add", {"a": 1, "b": 2}) == {
         "content": [{"type": "text", "text": "3"}],

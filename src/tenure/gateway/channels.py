@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -19,11 +21,16 @@ from pydantic import RootModel, ValidationError
 
 from tenure.gateway import forms
 from tenure.gateway.config import log
+from tenure.gateway.lines import Lines
 from tenure.gateway.listing import Json
 from tenure.gateway.pipes import Inbox, Message, Outbox
 from tenure.gateway.watch import OnProgress
 
+# Only on a thread of our own. The application's can be interrupted, and other calls' callbacks would get its context.
+reads_its_answers: ContextVar[bool] = ContextVar("tenure_gateway_reads_its_answers", default=False)
+
 _Plain = RootModel[Json]
+_QUICK_SECONDS = 0.05  # while a caller reads, it doesn't notice that it is cancelled
 
 
 class SdkChannel:
@@ -57,14 +64,17 @@ class SdkChannel:
 class Answer:
     """As much of a `Future` as one waiter needs, at a fraction of its cost. The first outcome counts."""
 
-    def __init__(self, give_up: Callable[[], bool]) -> None:
+    def __init__(self, lines: Lines, give_up: Callable[[], bool]) -> None:
         self._outcomes: SimpleQueue[Json | BaseException] = SimpleQueue()
-        self._give_up = give_up
+        self._lines, self._give_up = lines, give_up
         self.settle = self._outcomes.put
 
     def result(self, timeout: float) -> Json:
+        deadline = time.monotonic() + timeout
+        if reads_its_answers.get():
+            self._lines.read_until(self._outcomes.qsize, min(timeout, _QUICK_SECONDS))
         try:
-            outcome = self._outcomes.get(timeout=max(timeout, 0))
+            outcome = self._outcomes.get(timeout=max(deadline - time.monotonic(), 0))
         except Empty:
             raise TimeoutError from None
         if isinstance(outcome, BaseException):
@@ -91,7 +101,7 @@ class PipeChannel:
 
     def send(self, method: str, params: Json, on_progress: OnProgress | None) -> Answer:
         request_id = next(self._ids)
-        answer = Answer(partial(self._give_up, request_id))
+        answer = Answer(self.inbox.lines, partial(self._give_up, request_id))
         self._pending[request_id] = (method, answer, on_progress)
         params = params | {"_meta": {"progressToken": request_id}} if on_progress else params
         self._outbox.put({"id": request_id, "method": method, "params": params})

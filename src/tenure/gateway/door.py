@@ -88,7 +88,7 @@ class Door:
         front.add_request_handler("tools/call", types.CallToolRequestParams, self._call_tool)
         front.add_request_handler("prompts/get", types.GetPromptRequestParams, self._get_prompt)
         front.add_request_handler("resources/read", types.ReadResourceRequestParams, self._read_resource)
-        inbox.intercept = self._express.take
+        self._express.open(inbox)
         self._servers.listeners.append(self._on_change)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._announce)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextlib import suppress
 
 import mcp_types as types
 from mcp import MCPError
@@ -19,7 +18,7 @@ from tenure.gateway.link import Link, explain
 from tenure.gateway.listing import RESERVED_META, Json
 from tenure.gateway.watch import Watch
 
-_OF_THE_WIRE = ("resultType", "ttlMs", "cacheScope", "_meta")
+_OF_THE_WIRE = {"resultType", "ttlMs", "cacheScope", "_meta"}
 # The SDK makes these up itself when an answer is lost or can't be read, under codes that servers use too.
 _NO_ANSWER = ("SSE stream", "server answered a request with 202", "Unexpected content type", "Connection closed")
 _POLL_SECONDS = 0.1
@@ -36,9 +35,10 @@ class Exchange:
     def result(self, method: str, params: Json) -> Json:
         self._link.deadlines[self] = self._deadline
         try:
-            with suppress(SessionNotFoundError):
+            try:
                 return self._send(method, params)
-            return self._send(method, params)  # an HTTP server that had forgotten us ran nothing
+            except SessionNotFoundError:  # an HTTP server that had forgotten us ran nothing
+                return self._send(method, params)
         except MCPError as error:
             raise self._failure(error) from None
         except ValidationError as error:
@@ -64,20 +64,26 @@ class Exchange:
         return channel
 
     def _send(self, method: str, params: Json) -> Json:
-        channel = self._channel()
-        answer = channel.send(method, params, self._watch.on_progress)
-        self._watch.interrupts.add(answer.cancel)
+        channel, watch = self._link.channel, self._watch
+        if channel is None or watch.cancelled or not self._unchanged():
+            channel = self._channel()
+        answer = channel.send(method, params, watch.on_progress)
+        cancel = answer.cancel
         try:
-            if self._watch.cancelled:
-                answer.cancel()
+            watch.interrupts.add(cancel)
+            if watch.cancelled:
+                cancel()
             result = answer.result(self._deadline - time.monotonic())
-        except ConnectionClosedError:
-            if channel.inbox and (fault := channel.inbox.fault):
+        except BaseException as error:
+            cancel()  # if it has no answer yet
+            if isinstance(error, ConnectionClosedError) and channel.inbox and (fault := channel.inbox.fault):
                 raise OutcomeUnknown(f"The call was sent to {self._name}, but {fault}. Ask it for less.") from None
             raise
         finally:
-            self._watch.interrupts.discard(answer.cancel)
-            answer.cancel()  # if it has no answer yet
+            watch.interrupts.discard(cancel)
+        return result if _OF_THE_WIRE.isdisjoint(result) else self._unwrapped(result)
+
+    def _unwrapped(self, result: Json) -> Json:
         if result.get("resultType", "complete") != "complete":
             raise ToolFailed(f"{self._name} wants input from the client, which Tenure doesn't pass on.")
         kept = {name: field for name, field in result.items() if name not in _OF_THE_WIRE}

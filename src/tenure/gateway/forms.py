@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
+import msgspec
 from mcp_types import methods
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -12,14 +13,30 @@ from tenure.gateway.listing import Json
 
 CALL = "tools/call"
 
-_OF_A_CALL: dict[str, type] = {"name": str, "arguments": dict, "_meta": dict}
-_OF_A_RESULT: dict[str, type] = {"content": list, "structuredContent": dict, "isError": bool}
+
+class _Text(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    type: Literal["text"]
+    text: str
 
 
-def check_call(version: str, params: Mapping[str, Any], valid_meta: Json) -> None:
-    """Raises `ValidationError`."""
-    if not ("name" in params and _has_only(_OF_A_CALL, params) and params.get("_meta", {}) == valid_meta):
-        methods.validate_client_request(CALL, version, params)
+class _TextResult(msgspec.Struct, forbid_unknown_fields=True, rename="camel", gc=False):
+    content: list[_Text]
+    structured_content: dict[Any, Any] | msgspec.UnsetType = msgspec.UNSET
+    is_error: bool = False
+
+
+_OF_A_CALL = {"name", "arguments", "_meta"}
+_NOTHING: Json = {}
+
+
+def is_plain_call(params: Mapping[str, Any], valid_meta: Json) -> bool:
+    """Whether it surely has the form of a call, and asks for nothing more than one with `valid_meta` did."""
+    return (
+        type(params.get("name")) is str
+        and type(params.get("arguments", _NOTHING)) is dict
+        and params.get("_meta", _NOTHING) == valid_meta
+        and _OF_A_CALL.issuperset(params)
+    )
 
 
 def check_result(method: str, version: str, result: Json) -> None:
@@ -36,18 +53,8 @@ def result_for(version: str, result: Json) -> Json:
 
 
 def _is_text(result: Json) -> bool:
-    if "content" not in result or not _has_only(_OF_A_RESULT, result):
+    try:
+        msgspec.convert(result, _TextResult)
+    except msgspec.ValidationError:
         return False
-    for block in result["content"]:
-        if (
-            type(block) is not dict
-            or len(block) != 2
-            or block.get("type") != "text"
-            or type(block.get("text")) is not str
-        ):
-            return False
     return True
-
-
-def _has_only(fields: dict[str, type], found: Mapping[str, Any]) -> bool:
-    return all(type(it) is fields.get(name) for name, it in found.items())

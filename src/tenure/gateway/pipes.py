@@ -21,7 +21,7 @@ import mcp_types as types
 import msgspec
 from mcp.shared.message import SessionMessage
 
-MAX_LINE_BYTES = 64 * 1024 * 1024
+from tenure.gateway.lines import Lines
 
 _MAX_UNREAD = 256
 _HALF_A_PAIR = re.compile("[\ud800-\udfff]")
@@ -129,7 +129,8 @@ class Inbox(_Stream):
         self.fault = ""  # why the reading was given up; it is set before anyone hears of the end
         self.intercept: Callable[[Message], bool] = lambda message: False
         self._replies, self._on_junk, self._on_end = replies, on_junk, on_end
-        threading.Thread(target=self._read, args=(pipe,), name="tenure-mcp-read", daemon=True).start()
+        self.lines = Lines(pipe, self._receive, self._end)
+        self.lines.start()
 
     def __aiter__(self) -> Self:
         return self
@@ -152,18 +153,21 @@ class Inbox(_Stream):
         self._messages.put_nowait(None)
         self._room.release()
 
-    def _read(self, pipe: IO[bytes]) -> None:
-        with suppress(RuntimeError):  # the loop has closed, and nobody is left to tell
-            with suppress(OSError), pipe:
-                while line := pipe.readline(MAX_LINE_BYTES + 1):
-                    if len(line) > MAX_LINE_BYTES and not line.endswith(b"\n"):
-                        self.fault = f"it sent a message of more than {MAX_LINE_BYTES >> 20} MiB"
-                        break
-                    if not self._closed and (message := self._unless_intercepted(line)) is not None:
-                        self._room.acquire()
-                        self._loop.call_soon_threadsafe(self._messages.put_nowait, SessionMessage(message))
-            self._loop.call_soon_threadsafe(self._messages.put_nowait, None)
-            self._loop.call_soon_threadsafe(self._on_end, self.fault or "it closed its output")
+    def _receive(self, line: bytes) -> None:
+        if not self._closed and (message := self._unless_intercepted(line)) is not None:
+            self._room.acquire()
+            self._on_loop(self._messages.put_nowait, SessionMessage(message))
+
+    def _end(self, fault: str) -> None:
+        self.fault = fault
+        self._on_loop(self._messages.put_nowait, None)
+        self._on_loop(self._on_end, fault or "it closed its output")
+
+    def _on_loop(self, function: Callable[[Any], object], argument: object) -> None:
+        try:
+            self._loop.call_soon_threadsafe(function, argument)
+        except RuntimeError:  # the loop has closed, and nobody is left to tell
+            self._closed = True
 
     def _unless_intercepted(self, line: bytes) -> types.JSONRPCMessage | None:
         try:

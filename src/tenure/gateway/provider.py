@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,6 +12,7 @@ import anyio
 import msgspec
 
 import tenure
+from tenure.basics.identity import process_id
 from tenure.basics.names import brief, printable
 from tenure.capabilities import Descriptor, OutcomeUnknown, ToolFailed
 from tenure.gateway.config import Secrets, Server, log
@@ -43,7 +43,7 @@ class Provider:
         secrets: Secrets,
         on_change: Callable[[], None],
     ) -> None:
-        self._run, self._server, self._secrets, self._pid = run, server, secrets, os.getpid()
+        self._run, self._server, self._secrets, self._process = run, server, secrets, process_id()
         self._registered: dict[str, Descriptor] = {}
         self.link = Link(server, secrets, self._take_in, on_change)
         self.listing = Listing()
@@ -116,7 +116,7 @@ class Provider:
         def unchanged() -> bool:
             return self._registered.get(name) is descriptor
 
-        if os.getpid() != self._pid:
+        if process_id() != self._process:
             raise ToolFailed("The call was not sent: MCP connections don't survive a fork. Connect in this process.")
         exchange = Exchange(self.link, descriptor.timeout or 0, unchanged, watching.get())
         result = exchange.result(*_request(name, arguments))
@@ -146,10 +146,13 @@ def _request(name: str, arguments: Json) -> tuple[str, Json]:
 def _is_plain(value: Any) -> bool:
     """Whether it surely has a form in JSON as it is."""
     kind = type(value)
+    if kind is str:
+        return bool(value.isascii())
     if kind is dict:
-        return all(type(name) is str and name.isascii() and _is_plain(it) for name, it in value.items())
+        for name, it in value.items():  # noqa: SIM110  a generator costs as much again
+            if not (type(name) is str and name.isascii() and _is_plain(it)):
+                return False
+        return True
     if kind is list:
         return all(map(_is_plain, value))
-    return (
-        value.isascii() if kind is str else value is None or kind is bool or (kind is int and value.bit_length() < 64)
-    )
+    return value is None or kind is bool or (kind is int and value.bit_length() < 64)

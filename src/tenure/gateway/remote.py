@@ -10,7 +10,7 @@ import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
 from tenure.gateway.config import Server
-from tenure.gateway.pipes import MAX_LINE_BYTES
+from tenure.gateway.lines import MAX_LINE_BYTES
 
 _TURNED_AWAY = (401, 403, 407, 413, 429)
 
