@@ -149,7 +149,7 @@ def test_an_outcome_that_could_not_be_written_is_unknown_to_all(run, s, cli, mon
             raise faults.pop()
 
     run.register(lambda: faults.append(Unavailable("The disk is full.")), name="pay")
-    monkeypatch.setitem(crashpoints._armed, "append.before_commit", fail_once)
+    monkeypatch.setattr(crashpoints, "reach", lambda point: point == "append.before_commit" and fail_once())
     assert "pay has run" in str(refused("unavailable", s.call, "pay"))
     held(s.call, "pay")
     (call,) = cli("calls", "list", "--status", "unknown", "--json")

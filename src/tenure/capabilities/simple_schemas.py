@@ -39,8 +39,11 @@ def accepter(schema: Any) -> Accepts:
         kind = type(value)
         if kind not in kinds:
             return False
-        if kind is dict:
-            return value.keys() >= required and all(properties.get(name, other)(it) for name, it in value.items())
-        return kind is not list or all(map(item, value))
+        if kind is not dict:
+            return kind is not list or all(map(item, value))
+        for name, it in value.items():
+            if not properties.get(name, other)(it):
+                return False
+        return required.issubset(value)
 
     return accepts

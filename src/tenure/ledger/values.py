@@ -38,7 +38,7 @@ def tag(value: object, limits: Limits = WIDEST_LIMITS, what: str = "value") -> A
     if type(value) is str and value.isascii() and len(value) <= limits.body_bytes:
         return value
     try:
-        return _walk(value, limits.depth, [limits.body_bytes])
+        return _WALKS.get(type(value), _walk_leaf)(value, limits.depth, [limits.body_bytes])
     except _Refusal as refusal:
         steps = [f"[{brief(step, 40)}]" for step in reversed(refusal.path)]
         path = "".join(steps if len(steps) <= 12 else [*steps[:6], "…", *steps[-6:]])
@@ -91,7 +91,7 @@ _TOO_BIG = "it is larger than {limits.body_bytes} bytes. Store a reference to it
 _TOO_DEEP = "it nests deeper than {limits.depth} levels, or holds itself. Flatten it, or raise Limits.depth."
 
 
-def _walk(value: Any, depth: int, room: list[int]) -> Any:
+def _walk_leaf(value: Any, depth: int, room: list[int]) -> Any:
     # `room` counts down a lower bound of the encoded size, so that a huge value fails before it is copied.
     kind = type(value)
     if kind is str:
@@ -102,13 +102,6 @@ def _walk(value: Any, depth: int, room: list[int]) -> Any:
             return value
         _count_tag(room)
         return _tagged("text", _surrogate_text(value))
-    if kind is dict or kind is list or kind is tuple:
-        room[0] -= 2 * len(value) + 1
-        if room[0] < 0:
-            raise _Refusal(_TOO_BIG)
-        if depth == 0:
-            raise _Refusal(_TOO_DEEP)
-        return _walk_dict(value, depth - 1, room) if kind is dict else _walk_list(value, depth - 1, room)
     if value is None or kind is bool or (kind is int and -SAFE_INTEGER <= value <= SAFE_INTEGER):
         return value
     if kind is float and math.isfinite(value) and not value.is_integer():
@@ -124,10 +117,13 @@ def _count_tag(room: list[int], content: int = 0) -> None:
 
 
 def _walk_list(items: Any, depth: int, room: list[int]) -> list[Any]:
+    room[0] = left = room[0] - 2 * len(items) - 1
+    if left < 0 or not depth:
+        raise _Refusal(_TOO_BIG if left < 0 else _TOO_DEEP)
     plain: list[Any] = []
     try:
         for item in items:
-            plain.append(_walk(item, depth, room))
+            plain.append(_WALKS.get(type(item), _walk_leaf)(item, depth - 1, room))
     except _Refusal as refusal:
         refusal.path.append(len(plain))
         raise
@@ -135,30 +131,36 @@ def _walk_list(items: Any, depth: int, room: list[int]) -> list[Any]:
 
 
 def _walk_dict(mapping: dict[Any, Any], depth: int, room: list[int]) -> dict[str, Any]:
-    plain: dict[Any, Any] = {}
-    ordinary = TAG not in mapping
-    key = None
+    left = room[0] - 2 * len(mapping) - 1
+    if left < 0 or not depth:
+        raise _Refusal(_TOO_BIG if left < 0 else _TOO_DEEP)
+    plain, ordinary = mapping.copy(), TAG not in mapping
     try:
-        for key, item in mapping.items():
+        for key, item in plain.items():
             if type(key) is str and (key.isascii() or _is_unicode(key)):
-                room[0] -= len(key)
+                left -= len(key)
             elif type(key) is tuple:
                 raise _Refusal("a tuple can't be a key, as it would come back as a list. Use a string.")
             else:
                 ordinary = False
-            if type(item) is str and item.isascii() and len(item) <= room[0]:  # the commonest case, without a call
-                room[0] -= len(item)
-                plain[key] = item
+            if type(item) is str and item.isascii() and len(item) <= left:  # the commonest case, without a call
+                left -= len(item)
             else:
-                plain[key] = _walk(item, depth, room)
+                room[0] = left
+                plain[key] = _WALKS.get(type(item), _walk_leaf)(item, depth - 1, room)
+                left = room[0]
+        room[0] = left
         if ordinary:
             return plain
         _count_tag(room)
-        pairs = [[_walk(key, depth, room), item] for key, item in plain.items()]
+        pairs = [[_walk_leaf(key, depth, room), item] for key, item in plain.items()]
     except _Refusal as refusal:
         refusal.path.append(key)
         raise
     return _tagged("map", pairs)
+
+
+_WALKS: dict[type, Callable[[Any, int, list[int]], Any]] = {dict: _walk_dict, list: _walk_list, tuple: _walk_list}
 
 
 def _tag_other(value: Any) -> dict[str, Any]:
