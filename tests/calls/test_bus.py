@@ -277,7 +277,7 @@ def test_erasure_reaches_calls_even_those_under_way(run, s, tool, store, clock, 
     else:
         run.erase("acme", actor=HUMAN, reason="asked", session_id="main" if how == "session" else None)
     pending.finish("MARKER")
-    assert b"MARKER" not in ledger_bytes(store) and sql(store, "SELECT DISTINCT key FROM calls") == [(None,)]
+    assert b"MARKER" not in ledger_bytes(store) and sql(store, "SELECT key FROM call_keys") == []
     assert [(it.status, it.erased) for it in run.calls.list()] == [("ok", True), ("blocked", True), ("ok", True)]
     assert run.system.held() == []
 

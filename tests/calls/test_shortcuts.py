@@ -9,7 +9,7 @@ import tenure
 from tenure.capabilities import Descriptor, OutcomeUnknown
 from tenure.capabilities.simple_schemas import accepter
 from tenure.policy.presets import preset
-from tenure.projections.tree import TILE
+from tenure.projections.call_rows import STEP
 from tests.support import HUMAN, held, refused
 
 KINDS = ["string", "integer", "number", "boolean", "null", "array", "object"]
@@ -32,7 +32,7 @@ def test_a_doubt_holds_the_next_call_after_calls_that_went_well(store, run, else
         held(s.call, "pay")
 
 
-@pytest.mark.parametrize("events_between", [0, TILE])
+@pytest.mark.parametrize("events_between", [0, STEP])
 def test_a_call_without_an_outcome_is_found_however_long_ago_it_began(system, run, events_between):
     run.register(pay)
     s, other = run.session("talk", scope="acme"), system.boot("other")

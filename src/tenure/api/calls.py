@@ -22,6 +22,7 @@ from tenure.journal.journal import Journal, restartable
 from tenure.journal.paging import bound
 from tenure.journal.search import check_count
 from tenure.ledger import types, values
+from tenure.projections.call_rows import OF_TOOL
 
 if TYPE_CHECKING:
     from tenure.api.run import Run
@@ -49,24 +50,22 @@ class Calls:
         if status is not None and status not in STATUSES:
             raise Invalid(f"A call's status is one of {', '.join(STATUSES)}; not {brief(status)}.")
         filters: dict[str, tuple[Any, Callable[[Any], Any]]] = {
-            history.OF_TOOL: (tool, lambda given: check_name(given, "tool's name")),
+            OF_TOOL: (tool, lambda given: check_name(given, "tool's name")),
             "scope = (SELECT ref FROM scopes WHERE name = ?)": (scope, scope_text),
             "session IN (SELECT ref FROM sessions WHERE name = ?)": (session_id, lambda s: check_name(s, "session id")),
             "run IN (SELECT id FROM runs WHERE app = ?)": (app, lambda given: check_name(given, "app")),
             "position < ?": (before, lambda given: check_count(given, "before")),
         }
         terms = {term: check(given) for term, (given, check) in filters.items() if given is not None}
-        most = bound(last, "last")
+        where, most = " AND ".join(terms) or "1 = 1", bound(last, "last")
         database = self._journal.database
         with self._journal.view() as view:
             if status in (UNKNOWN, RUNNING):  # few, and only their runs tell the two apart
-                rows = history.unsettled_rows(view, " AND ".join(terms) or "1 = 1", [*terms.values()])
+                rows = view.calls.unsettled(where, [*terms.values()])
                 rows = [row for row in rows if history.status_now(view.reader, database, row) == status]
                 rows = sorted(rows, key=lambda row: -row.position)[:most]
             else:
-                terms |= {"status = ?": status} if status else {}
-                where = f"{' AND '.join(terms) or '1 = 1'} ORDER BY position DESC LIMIT ?"
-                rows = history.call_rows(view.reader, where, [*terms.values(), most])
+                rows = view.calls.latest(most, status, where, [*terms.values()])
             return history.describe(view, database, rows[::-1])
 
     __call__ = list
@@ -74,7 +73,7 @@ class Calls:
     @restartable
     def get(self, call: CallInfo | str) -> CallInfo:
         with self._journal.view() as view:
-            return history.describe(view, self._journal.database, [history.call_row(view.reader, call)])[0]
+            return history.describe(view, self._journal.database, [history.call_row(view, call)])[0]
 
 
 class RunCalls(Calls):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tenure.basics.identity import new_ordered_id, new_span_id
 from tenure.calls import keys, meters
 from tenure.calls.asking import ask_policy, reads_arguments
-from tenure.calls.history import OF_TOOL, CallRow, call_id_at, status_now, unsettled_rows
+from tenure.calls.history import call_id_at, status_now
 from tenure.calls.keys import Recorded
 from tenure.calls.registry import Registry, is_accepted
 from tenure.calls.tools import Request
@@ -27,6 +27,7 @@ from tenure.policy.question import PeerStanding
 from tenure.policy.secrets import looks_secret
 from tenure.policy.verdict import ALLOW, DENY, REVIEW, Verdict
 from tenure.projections import peers
+from tenure.projections.call_rows import OF_TOOL, CallRow
 from tenure.projections.proposals import HELD
 from tenure.runs.life import Life
 
@@ -73,7 +74,7 @@ class Admission:
     def decide(self, resuming: CallRow | None) -> Admitted | Recorded | TenureError:
         earlier = resuming
         if earlier is None and self._request.key is not None:
-            earlier = keys.under_same_key(self._commit, self._author.scope, self._request)
+            earlier = keys.under_same_key(self._commit, self._author.scope, self._request.key, self._request)
         if earlier is not None:  # law: CA-03
             status = self._status(earlier)
             if answer := self._answer_from(earlier, status):
@@ -159,7 +160,7 @@ class Admission:
         commit, tool_in_session = self._commit, (self._author.session, self._descriptor.name)
         if tool_in_session in commit.assured:
             return ""
-        rows = unsettled_rows(commit, f"session = ? AND {OF_TOOL}", tool_in_session)
+        rows = commit.calls.unsettled(f"session = ? AND {OF_TOOL}", tool_in_session)
         if not rows:  # a running one would become unknown with no event, if its process died
             commit.assured.add(tool_in_session)
         return max((row.id for row in rows if self._status(row) == UNKNOWN), default="")
@@ -170,9 +171,9 @@ class Admission:
         asked = [author.actor, author.on_behalf_of, self._descriptor.name, request.tool.pin, request.kept]
         key = f"call:{digest(asked)}:{doubt}"
         rows = self._commit.reader.query(
-            "SELECT p.id, p.status FROM proposals p JOIN calls c ON c.position = p.position"
+            "SELECT p.id, p.status FROM proposals p JOIN events e ON e.position = p.position AND e.type = ?"
             " WHERE p.status IN ('approved', ?) AND p.scope = ? AND p.key = ?",
-            (HELD, author.scope, key),
+            (types.CALL_REQUESTED, HELD, author.scope, key),
         )
         return _Hold(rows[0][0], rows[0][1], key) if rows else _Hold(new_ordered_id("proposal"), None, key)
 

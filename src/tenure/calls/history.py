@@ -16,7 +16,7 @@ from tenure.errors import NotFound
 from tenure.journal.events import events_at
 from tenure.journal.view import View
 from tenure.ledger import types
-from tenure.projections import calls
+from tenure.projections.call_rows import CallRow
 from tenure.runs.deaths import death_of, run_rows
 from tenure.storage.interface import Database, Reader
 
@@ -55,40 +55,16 @@ class CallInfo(msgspec.Struct, frozen=True, kw_only=True):
     erased: bool
 
 
-class CallRow(msgspec.Struct):
-    position: int
-    id: str
-    capability: int
-    scope: int
-    session: int
-    run: str
-    status: str
-    attempts: int
-    outcome: int | None
-
-
 def call_id_at(position: int) -> str:
     return f"{_PREFIX}{position:012x}{random_hex()[:20]}"
 
 
-def call_rows(reader: Reader, where: str, values: Sequence[Any] = ()) -> list[CallRow]:
-    return [CallRow(*row) for row in reader.query(f"SELECT {_COLUMNS} FROM calls WHERE {where}", values)]
-
-
-def unsettled_rows(view: View, where: str, values: Sequence[Any]) -> list[CallRow]:
-    return [CallRow(*row) for row in calls.unsettled(view.reader, _COLUMNS, where, values, view.position)]
-
-
-_COLUMNS = ", ".join(CallRow.__struct_fields__)
-OF_TOOL = "capability IN (SELECT position FROM capabilities WHERE name = ?)"
-
-
-def call_row(reader: Reader, call: object) -> CallRow:
+def call_row(view: View, call: object) -> CallRow:
     call_id = getattr(call, "id", call)
     if isinstance(call_id, str) and is_id("call", call_id):
-        position = int(call_id.removeprefix(_PREFIX)[:12], 16)
-        if rows := call_rows(reader, "position = ? AND id = ?", (position, call_id)):
-            return rows[0]
+        row = view.calls.at(int(call_id.removeprefix(_PREFIX)[:12], 16))
+        if row and row.id == call_id:
+            return row
     raise NotFound(f"There is no call {brief(call_id)}. `tenure calls list` shows them.")
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 
 from tenure.basics.names import brief
-from tenure.calls.history import OF_TOOL, CallRow, call_rows
 from tenure.calls.tools import Request
 from tenure.capabilities.descriptor import Descriptor
 from tenure.capabilities.failures import ERROR, OK, RUNNING, UNKNOWN
 from tenure.errors import CallFailed, Invalid
 from tenure.journal.view import View
 from tenure.ledger import types, values
+from tenure.projections.call_rows import CallRow
 
 
 class Recorded(msgspec.Struct, frozen=True):
@@ -24,12 +24,11 @@ class Recorded(msgspec.Struct, frozen=True):
     result: Any
 
 
-def under_same_key(view: View, scope: int, request: Request) -> CallRow | None:
-    key, name = request.key, request.tool.descriptor.name
-    rows = call_rows(view.reader, f"scope = ? AND key = ? AND {OF_TOOL}", (scope, key, name))
+def under_same_key(view: View, scope: int, key: str, request: Request) -> CallRow | None:
+    rows = view.calls.under_key(scope, key, request.tool.descriptor.name)
     if not rows:
         return None
-    row = max(rows, key=lambda each: each.position)
+    row = rows[-1]
     asked = view.existing_event(row.position)[1]["arguments"]
     if values.fingerprint(asked) != values.fingerprint(request.kept):
         raise Invalid(

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 from tenure.basics import times
 from tenure.basics.names import actor_kind
-from tenure.calls.history import OF_TOOL, CallRow, unsettled_rows
 from tenure.capabilities.budgets import Budget, Usage, nanocost
 from tenure.capabilities.descriptor import Descriptor, digest
 from tenure.capabilities.failures import RUNNING
 from tenure.gate.author import Author
 from tenure.journal.view import Commit
 from tenure.ledger import types
+from tenure.projections.call_rows import OF_TOOL, CallRow
 from tenure.runs.life import Life
 
 
@@ -29,7 +29,7 @@ def exhausted(commit: Commit, author: Author, descriptor: Descriptor) -> str | N
 def crowded(commit: Commit, author: Author, descriptor: Descriptor, status_of: Callable[[CallRow], str]) -> str | None:
     """Why no more calls may run at once. A call whose run has died takes no place."""
     budgets = [(each.per, each.concurrency) for each in descriptor.budgets if each.concurrency is not None]
-    rows = unsettled_rows(commit, OF_TOOL, (descriptor.name,)) if budgets else []
+    rows = commit.calls.unsettled(OF_TOOL, (descriptor.name,)) if budgets else []
     running = [row for row in rows if status_of(row) == RUNNING]
     shares: dict[str, Callable[[CallRow], bool]] = {
         "run": lambda row: row.run == author.run,

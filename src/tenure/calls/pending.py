@@ -11,7 +11,7 @@ from tenure.basics import crashpoints
 from tenure.basics.names import brief
 from tenure.calls import meters
 from tenure.calls.admission import Admission, Admitted, Caller
-from tenure.calls.history import CallRow, call_row, was_erased
+from tenure.calls.history import call_row, was_erased
 from tenure.calls.keys import Recorded
 from tenure.calls.settling import record_lost
 from tenure.calls.tools import Request
@@ -53,7 +53,7 @@ class PendingCall:
         def admit(commit: Commit, author: Author) -> Admitted | Recorded | TenureError:
             if lost:
                 record_lost(commit, caller.life, lost)
-            row: CallRow | None = call_row(commit.reader, resuming) if resuming else None
+            row = call_row(commit, resuming) if resuming else None
             return Admission(commit, author, caller, request).decide(row)
 
         crashpoints.reach("call.before_intent")

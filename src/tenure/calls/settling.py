@@ -42,7 +42,7 @@ def resolve(life: Life, registry: Registry, call: object, resolution: Resolution
     stated = values.tag({"content": resolution.result, "reason": resolution.reason}, limits, "resolution")
 
     def work(commit: Commit) -> CallInfo:
-        row = call_row(commit.reader, call)
+        row = call_row(commit, call)
         status = status_now(commit.reader, database, row)
         if status != UNKNOWN and not (row.outcome is None and (row.id, row.attempts) in registry.lost):
             raise Conflict(f"The call {row.id} is {status}. Only an unknown one can be resolved.", code="CA-11")
@@ -57,13 +57,13 @@ def resolve(life: Life, registry: Registry, call: object, resolution: Resolution
         plain = {"call_id": row.id, "status": resolution.status} | details
         commit.append(envelope, seal_body(plain, limits, actor=actor), plain)
         for proposal_id, position in commit.reader.query(
-            "SELECT p.id, p.position FROM proposals p JOIN calls c ON c.position = p.position"
+            "SELECT p.id, p.position FROM proposals p JOIN events e ON e.position = p.position AND e.type = ?"
             " WHERE p.status = ? AND p.scope = ? AND p.key LIKE ?",
-            (HELD, row.scope, f"%:{row.id}"),
+            (types.CALL_REQUESTED, HELD, row.scope, f"%:{row.id}"),
         ):  # these were held for a doubt that is now gone
             ended = Envelope(type=types.REVIEW_ENDED, proposal=proposal_id, proposed=position, **place)
             commit.write(ended, {"proposal_id": proposal_id, "resolved": row.id}, actor=actor)
-        return describe(commit, database, [call_row(commit.reader, call)])[0]
+        return describe(commit, database, [call_row(commit, call)])[0]
 
     return life.commit(work)
 
@@ -71,7 +71,7 @@ def resolve(life: Life, registry: Registry, call: object, resolution: Resolution
 def record_lost(commit: Commit, life: Life, lost: Collection[tuple[str, int]]) -> None:
     """Ends the calls whose outcome this run failed to write. To other runs they would look as if they still ran."""
     for call_id, attempts in sorted(lost):
-        row = call_row(commit.reader, call_id)
+        row = call_row(commit, call_id)
         if (row.status, row.run, row.attempts) == (RUNNING, life.id, attempts):
             place: dict[str, Any] = {"run": life.id, "scope": row.scope, "session": row.session}
             envelope = Envelope(type=types.CALL_FINISHED, call=row.id, proposed=row.position, status=UNKNOWN, **place)

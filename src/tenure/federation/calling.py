@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from tenure.api.turns import turn_of
 from tenure.basics.names import brief, printable
-from tenure.calls.history import OF_TOOL, call_row, call_rows
+from tenure.calls.history import call_row
 from tenure.capabilities import Descriptor, OutcomeUnknown, ToolFailed, current_call
 from tenure.capabilities.context import CallContext
 from tenure.capabilities.descriptor import PINNED_FIELDS
@@ -133,12 +133,9 @@ class _Remote:
 
     def _first_call_under_its_key(self, view: View, context: CallContext) -> str:
         """Its id stands for the key, which may be personal, and means something else in each scope."""
-        row = call_row(view.reader, context.id)
-        where, given = (
-            f"scope = ? AND key = ? AND {OF_TOOL}",
-            (row.scope, context.idempotency_key, self._descriptor.name),
-        )
-        return min([row, *call_rows(view.reader, where, given)], key=lambda each: each.position).id
+        row = call_row(view, context.id)
+        earlier = view.calls.under_key(row.scope, context.idempotency_key, self._descriptor.name)
+        return min([row, *earlier], key=lambda each: each.position).id
 
     def _countersign(self, line: Line, call: str, given: Signatures, status: str, waited: int) -> None:
         home, signer = self._home, self._home.signer()

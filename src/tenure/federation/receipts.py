@@ -10,7 +10,7 @@ import msgspec
 from tenure.audit.signing import Signed, sign
 from tenure.basics import times
 from tenure.basics.names import scope_text
-from tenure.calls.history import OF_TOOL, CallRow, call_row, call_rows, status_now
+from tenure.calls.history import call_row, status_now
 from tenure.capabilities.failures import BLOCKED, ERROR, OK, RUNNING, TIMEOUT, UNKNOWN
 from tenure.errors import Blocked, Invalid
 from tenure.federation import forms
@@ -18,6 +18,7 @@ from tenure.federation.home import Home
 from tenure.journal.view import Commit, View
 from tenure.ledger import types
 from tenure.ledger.notes import Signer
+from tenure.projections.call_rows import CallRow
 from tenure.projections.peers import Crossing, PeerRow, crossing
 from tenure.projections.sessions import scope_ref
 
@@ -171,10 +172,10 @@ def _keep(home: Home, commit: Commit, peer: str, signatures: Signatures, actor: 
 
 def own_call(view: View, it: Crossing) -> CallRow | None:
     if it.caller != it.peer:
-        return call_row(view.reader, it.own_call_id) if it.own_call_id else None
+        return call_row(view, it.own_call_id) if it.own_call_id else None
     scope = scope_ref(view.reader, scope_text(scope_for(it.peer)))
-    rows = call_rows(view.reader, f"scope = ? AND key = ? AND {OF_TOOL}", (scope or 0, it.call_id, it.tool))
-    return max(rows, key=lambda row: row.position, default=None)
+    rows = view.calls.under_key(scope or 0, it.call_id, it.tool)
+    return rows[-1] if rows else None
 
 
 def _waited(view: View, it: Crossing) -> int:

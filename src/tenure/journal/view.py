@@ -12,10 +12,13 @@ from tenure.capabilities.failures import UNKNOWN
 from tenure.errors import Corrupt
 from tenure.ledger import merkle, values
 from tenure.ledger.envelope import Envelope, commitment, decode_envelope, encode_envelope, plain_payload, seal_body
-from tenure.projections import state, tree
+from tenure.projections import call_rows, state, tree
+from tenure.projections.call_rows import CallRows
 from tenure.projections.records import Records
 from tenure.projections.state import State
 from tenure.storage.interface import Reader, Transaction, query_in
+
+_NO_CALLS = "no call has an event in this step"
 
 
 def damaged(position: int, error: Exception) -> Corrupt:
@@ -34,6 +37,10 @@ class View:
     @property
     def records(self) -> Records:
         return Records(self.reader)
+
+    @property
+    def calls(self) -> CallRows:
+        return CallRows(self.reader, self.position)
 
     def event(self, position: int) -> tuple[Envelope, Any] | None:
         """The envelope and the tagged payload, which is `None` once erased."""
@@ -81,7 +88,7 @@ class Appender(View):
 class Commit(Appender):
     """Events and their projections, in one transaction.
 
-    `assured` spares a call its reads. It holds what the gate found in order: that a tool is accepted, or has no call
+    `assured` spares commits their reads. It holds what was found in order, as that a tool is accepted, or has no call
     in doubt. The writer keeps it until another writes, or until an event could make any of it untrue.
     """
 
@@ -105,11 +112,24 @@ class Commit(Appender):
             projections.project(transaction, envelope, payload)
             if envelope.type in projections.UNSETTLING:
                 self.state, self.open_runs = state.load(transaction), set()
-            if envelope.type in projections.DOUBTFUL or envelope.status == UNKNOWN:
+            if envelope.type in projections.DOUBTFUL:
                 self.assured.clear()
-        if position % tree.TILE == 0:
-            self.assured.clear()  # which keeps it small
-            projections.end_tile(
-                transaction, position, tree.leaves_between(transaction, position - tree.TILE, position)
-            )
+        if envelope.call:
+            self.assured.discard(_NO_CALLS)
+            if envelope.status == UNKNOWN:
+                self.assured.clear()
+        if position % call_rows.STEP == 0:
+            self._end_step()
         return position
+
+    def _end_step(self) -> None:
+        """What is done only now and then, to spare the other commits a page."""
+        transaction, position = self.transaction, self.position
+        if _NO_CALLS not in self.assured:
+            call_rows.take_in(
+                transaction, call_rows.envelopes_between(transaction, position - call_rows.STEP, position)
+            )
+        if position % tree.TILE == 0:
+            tree.add_tile(transaction, position, tree.leaves_between(transaction, position - tree.TILE, position))
+            self.assured.clear()  # which keeps it small
+        self.assured.add(_NO_CALLS)

@@ -14,7 +14,6 @@ import msgspec
 
 from tenure.basics import times
 from tenure.basics.identity import is_id
-from tenure.calls.history import call_row
 from tenure.capabilities.failures import BLOCKED, OK
 from tenure.journal.events import decode_rows
 from tenure.journal.journal import Journal
@@ -25,6 +24,7 @@ from tenure.ledger.envelope import Envelope, open_body
 from tenure.observability import claims, facts
 from tenure.observability.facts import Fact
 from tenure.policy.verdict import ALLOW, EVALUATION_ERROR, failed_to_evaluate
+from tenure.projections.call_rows import envelopes_between
 from tenure.runs.deaths import run_rows
 from tenure.storage import session_index
 
@@ -203,9 +203,9 @@ class Track:
         return _imported(rows if status == OK else [*rows, self._error("tool", claimed, status, tool=tool)])
 
     def _call(self, envelope: Envelope) -> dict[str, Any]:
-        request = self._requests.get(envelope.call)
-        registration = request.because[0] if request else call_row(self._database, envelope.call).capability
-        return {"call_id": envelope.call, "tool": self._tool_at(registration)}
+        asked = envelope.proposed or envelope.position - 1  # a verdict comes right after its request
+        request = self._requests.get(envelope.call) or envelopes_between(self._database, asked - 1, asked)[0]
+        return {"call_id": envelope.call, "tool": self._tool_at(request.because[0])}
 
     def _request_before(self, outcome: Envelope) -> Envelope:
         """A call that was taken up again after a crash has several requests."""

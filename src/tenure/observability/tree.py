@@ -72,7 +72,7 @@ def _spans_of(journal: Journal, scope: str | None, name: str) -> tuple[dict[int,
         spans += _left_open(journal, view, list(reader.open.values()))
         for span in spans:
             if span.kind == TOOL and span.status == UNKNOWN:
-                settled = call_row(view.reader, span.details["call_id"]).status
+                settled = call_row(view, span.details["call_id"]).status
                 span.details["settled_as"] = None if settled in (UNKNOWN, RUNNING) else settled
         for session in sessions:
             spans += imported_spans(view, session)

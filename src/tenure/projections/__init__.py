@@ -6,7 +6,7 @@ read the ledger, so a replay into empty tables gives the same rows. An erased ev
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from tenure.ledger import types
@@ -23,7 +23,6 @@ from tenure.projections import (
     sessions,
     state,
     tokens,
-    tree,
 )
 from tenure.storage.interface import Tables
 
@@ -73,9 +72,6 @@ PROJECTORS: dict[str, tuple[Projector, ...]] = {
     types.CAPABILITY_CHARGED: (calls.charged,),
     types.CALL_REQUESTED: (calls.requested,),
     types.CALL_HELD: (proposals.held,),
-    types.CALL_RETRIED: (calls.retried,),
-    types.CALL_FINISHED: (calls.ended,),
-    types.CALL_RESOLVED: (calls.ended,),
     types.TOKEN_CREATED: (tokens.created,),
     types.TOKEN_REVOKED: (tokens.revoked,),
     types.PEER_PINNED: (peers.pinned,),
@@ -107,9 +103,3 @@ def project(tables: Tables, envelope: Envelope, payload: Any) -> None:
         projector(tables, envelope, payload)
     if envelope.actor is None:  # outside the run's own sessions, where its last act can be looked up
         runs.acted(tables, envelope, payload)
-
-
-def end_tile(tables: Tables, position: int, leaves: Sequence[bytes]) -> None:
-    """What is done only once in `tree.TILE` events, to spare the other commits a page."""
-    tree.add_tile(tables, position, leaves)
-    calls.tile_ended(tables, position)

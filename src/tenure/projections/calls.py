@@ -1,19 +1,13 @@
-"""The tables of capabilities, calls and meters.
-
-A call's status here is `running` until it has an outcome. Whether its run still lives is judged when someone asks.
-"""
+"""The tables of capabilities, meters and idempotency keys. The calls themselves are in `call_rows`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
-from tenure.capabilities.failures import RUNNING, UNKNOWN
+from tenure.capabilities.failures import RUNNING
 from tenure.ledger import values
 from tenure.ledger.envelope import Coverage, Envelope, Ranges
-from tenure.projections.tree import TILE
-from tenure.storage.interface import Reader, Row, Tables
+from tenure.storage.interface import Tables
 
 SPENT = "spent"
 
@@ -43,57 +37,22 @@ def charged(tables: Tables, envelope: Envelope, payload: Any) -> None:
 
 
 def requested(tables: Tables, envelope: Envelope, payload: Any) -> None:
-    runs = envelope.status == RUNNING
-    if runs and envelope.proposal:  # law: CA-05
-        tables.execute("UPDATE proposals SET status = ? WHERE id = ?", (SPENT, envelope.proposal))
-    if envelope.proposed:  # a call of unknown outcome is tried again
-        tables.execute(
-            "UPDATE calls SET run = ?, status = ?, attempts = attempts + 1, outcome = NULL WHERE position = ?",
-            (envelope.run, RUNNING, envelope.proposed),
-        )
+    if envelope.status != RUNNING:
         return
-    key = payload["idempotency_key"] if runs and payload else None
-    place = (envelope.position, envelope.call, envelope.because[0], envelope.scope, envelope.session, envelope.run)
-    tables.execute(
-        "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0)",
-        (*place, key, envelope.status, int(runs)),
-    )
-
-
-def retried(tables: Tables, envelope: Envelope, payload: Any) -> None:
-    tables.execute("UPDATE calls SET attempts = attempts + 1 WHERE position = ?", (envelope.proposed,))
-
-
-def ended(tables: Tables, envelope: Envelope, payload: Any) -> None:
-    tables.execute(
-        "UPDATE calls SET status = ?, outcome = ?, lingering = ? WHERE position = ?",
-        (envelope.status, envelope.position, int(envelope.status == UNKNOWN), envelope.proposed),
-    )
-
-
-def tile_ended(tables: Tables, position: int) -> None:
-    tables.execute("UPDATE calls SET lingering = 1 WHERE position > ? AND status = ?", (position - TILE, RUNNING))
-
-
-def unsettled(reader: Reader, columns: str, where: str, values: Sequence[Any], head: int) -> list[Row]:
-    """The calls that are running or unknown, in no order. `head` is the ledger's last position."""
-    return reader.query(_unsettled_sql(columns, where), (*values, head - head % TILE, *values))
-
-
-@lru_cache(maxsize=128)
-def _unsettled_sql(columns: str, where: str) -> str:
-    select = f"SELECT {columns} FROM calls WHERE"
-    recent = f"position > ? AND status = '{RUNNING}' AND lingering = 0"
-    return f"{select} lingering = 1 AND {where} UNION ALL {select} {recent} AND {where}"
+    if envelope.proposal:  # law: CA-05
+        tables.execute("UPDATE proposals SET status = ? WHERE id = ?", (SPENT, envelope.proposal))
+    if payload and payload["idempotency_key"] is not None and not envelope.proposed:
+        row = (envelope.position, envelope.scope, payload["idempotency_key"], envelope.because[0])
+        tables.execute("INSERT INTO call_keys VALUES (?, ?, ?, ?)", row)
 
 
 def erased(tables: Tables, envelope: Envelope, payload: Any) -> None:
     covers = envelope.covers or Coverage()
     for scope in covers.scopes:
-        tables.execute("UPDATE calls SET key = NULL WHERE scope = ? AND key IS NOT NULL", (scope,))
+        tables.execute("DELETE FROM call_keys WHERE scope = ?", (scope,))
     ranges = Ranges(covers.ranges)
     if ranges.merged:
-        sql = "SELECT position FROM calls WHERE position >= ? AND position <= ? AND key IS NOT NULL"
+        sql = "SELECT position FROM call_keys WHERE position >= ? AND position <= ?"
         for (position,) in tables.query(sql, (ranges.merged[0][0], ranges.merged[-1][1])):
             if position in ranges:
-                tables.execute("UPDATE calls SET key = NULL WHERE position = ?", (position,))
+                tables.execute("DELETE FROM call_keys WHERE position = ?", (position,))

@@ -13,7 +13,7 @@ from tenure.journal.paging import ALL, bound
 from tenure.journal.search import no_such_run
 from tenure.journal.view import View
 from tenure.projections import runs
-from tenure.projections.calls import unsettled
+from tenure.projections.call_rows import CallRows
 from tenure.projections.sessions import scope_ref
 from tenure.runs.deaths import RunRow, death_of, last_signs, run_rows
 from tenure.runs.relocation import relocation_of
@@ -169,9 +169,9 @@ def inherited_by(reader: Reader, run_id: str) -> Inherited:
     of_an_ended_run = (
         "(SELECT r.app FROM runs r WHERE r.id = calls.run AND r.status IN (?, ?)) = (SELECT app FROM runs WHERE id = ?)"
     )
-    calls = unsettled(reader, "id", of_an_ended_run, (runs.RECOVERED, runs.CLOSED, run_id), head_of(reader)[0])
+    calls = CallRows(reader, head_of(reader)[0]).unsettled(of_an_ended_run, (runs.RECOVERED, runs.CLOSED, run_id))
     return Inherited(
         tuple(list_sessions(reader, f"s.ref IN (SELECT session FROM openings WHERE {held})", (run_id,))),
         tuple(row[0] for row in proposals),
-        tuple(sorted(row[0] for row in calls)),
+        tuple(sorted(row.id for row in calls)),
     )

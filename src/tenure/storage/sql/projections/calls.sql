@@ -8,9 +8,8 @@ CREATE TABLE capabilities (
 );
 CREATE INDEX capabilities_by_name ON capabilities (name, accepted, position);
 
--- Arguments and results stay in the ledger, at `position` and `outcome`. A call's id starts with its position,
--- and the indexes are partial, so that an ordinary call touches one page. A call is `lingering` while it is
--- unknown, or once it has run past the end of its tile of events; other running calls are in the last tile.
+-- Arguments and results stay in the ledger, at `position` and `outcome`. A call's id starts with its position.
+-- The table lags behind the ledger: read it only through projections/call_rows.py.
 CREATE TABLE calls (
     position :KEY,
     id :TEXT NOT NULL,
@@ -18,14 +17,20 @@ CREATE TABLE calls (
     scope BIGINT NOT NULL,
     session BIGINT NOT NULL,
     run :TEXT NOT NULL,
-    key :TEXT,
     status :TEXT NOT NULL,
     attempts BIGINT NOT NULL,
-    outcome BIGINT,
-    lingering BIGINT NOT NULL
+    outcome BIGINT
 );
-CREATE INDEX calls_lingering ON calls (session) WHERE lingering = 1;
-CREATE INDEX calls_by_key ON calls (scope, key) WHERE key IS NOT NULL;
+CREATE INDEX calls_unsettled ON calls (session) WHERE status IN ('running', 'unknown');
+
+-- The calls that ran under an idempotency key, until they are erased.
+CREATE TABLE call_keys (
+    position :KEY,
+    scope BIGINT NOT NULL,
+    key :TEXT NOT NULL,
+    capability BIGINT NOT NULL
+);
+CREATE INDEX call_keys_by_key ON call_keys (scope, key);
 
 -- What has been used of the budgets.
 CREATE TABLE meters (
