@@ -41,18 +41,12 @@ class Lines:
         if alarm is None or not self._turn.acquire(blocking=seconds is None):
             return False
         try:
-            if self._ended:
-                return False
             deadline = None if seconds is None else time.monotonic() + seconds
-            alarm.mute()
-            try:
-                while not done():
-                    if self._ended or not alarm.readable_by(deadline):
-                        return False
-                    self._read()
-                return True
-            finally:
-                alarm.arm()
+            while not done():
+                if self._ended or (chunk := alarm.read_muted(deadline)) is None:
+                    return False
+                self._take(chunk)
+            return True
         finally:
             self._turn.release()
 
@@ -64,7 +58,7 @@ class Lines:
                     alarm.wait()
                 with self._turn:
                     if not self._ended and (alarm is None or alarm.readable()):  # another may have read it meanwhile
-                        self._read()
+                        self._take(_read(self._descriptor))
         finally:
             with self._turn:
                 self._ended = True
@@ -72,19 +66,16 @@ class Lines:
                 if alarm:
                     alarm.close()
 
-    def _read(self) -> None:
-        try:
-            chunk = os.read(self._descriptor, _CHUNK_BYTES)
-        except OSError:
-            chunk = b""
-        *lines, rest = chunk.split(b"\n") if chunk else (b"", b"")
-        if len(self._unfinished) + len(lines[0] if lines else rest) > MAX_LINE_BYTES:
+    def _take(self, chunk: bytes) -> None:
+        lines, unfinished = (chunk or b"\n").split(b"\n"), self._unfinished
+        if len(unfinished) + len(lines[0]) > MAX_LINE_BYTES:
             self._end(f"it sent a message of more than {MAX_LINE_BYTES >> 20} MiB")
             return
-        if lines and self._unfinished:
-            lines[0] = bytes(self._unfinished) + lines[0]
-            self._unfinished.clear()
-        self._unfinished += rest
+        rest = lines.pop()
+        if unfinished and lines:
+            lines[0] = bytes(unfinished) + lines[0]
+            unfinished.clear()
+        unfinished += rest
         for line in lines:
             if line:
                 self._on_line(line)
@@ -116,20 +107,26 @@ class _Alarm:
     def wait(self) -> None:
         self._epoll.poll(maxevents=1)
 
-    def mute(self) -> None:
-        self._epoll.modify(self._descriptor, 0)
-
-    def arm(self) -> None:
-        self._epoll.modify(self._descriptor, select.EPOLLIN)
-
     def readable(self) -> bool:
         return bool(self._poll.poll(0))
 
-    def readable_by(self, deadline: float | None) -> bool:
-        if deadline is None:
-            return bool(self._poll.poll())
-        left = deadline - time.monotonic()
-        return left > 0 and bool(self._poll.poll(left * 1000))
+    def read_muted(self, deadline: float | None) -> bytes | None:
+        """`None` if nothing came in time."""
+        milliseconds = None if deadline is None else (deadline - time.monotonic()) * 1000
+        if milliseconds is not None and milliseconds <= 0:
+            return None
+        self._epoll.modify(self._descriptor, 0)
+        try:
+            return _read(self._descriptor) if self._poll.poll(milliseconds) else None
+        finally:
+            self._epoll.modify(self._descriptor, select.EPOLLIN)
 
     def close(self) -> None:
         self._epoll.close()
+
+
+def _read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, _CHUNK_BYTES)
+    except OSError:
+        return b""
