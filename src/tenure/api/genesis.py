@@ -63,7 +63,7 @@ def make_store(
 
 def _commit_on(transaction: Transaction, now: Callable[[], int]) -> Commit:
     transaction.head = head_of(transaction)
-    return Commit(transaction, state.load(transaction), now(), set(), set())
+    return Commit(transaction, state.load(transaction), now(), set(), set(), None)
 
 
 def _found(

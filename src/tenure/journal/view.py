@@ -18,8 +18,6 @@ from tenure.projections.records import Records
 from tenure.projections.state import State
 from tenure.storage.interface import Reader, Transaction, query_in
 
-_NO_CALLS = "no call has an event in this step"
-
 
 def damaged(position: int, error: Exception) -> Corrupt:
     return Corrupt(f"The event at position {position} is damaged ({error}). Run `tenure verify`.")
@@ -88,18 +86,29 @@ class Appender(View):
 class Commit(Appender):
     """Events and their projections, in one transaction.
 
-    `assured` spares commits their reads. It holds what was found in order, as that a tool is accepted, or has no call
-    in doubt. The writer keeps it until another writes, or until an event could make any of it untrue.
+    The writer keeps two things between commits, until another writes. `assured` holds what the gate found in order:
+    that a tool is accepted, or has no call in doubt. `step_calls` has the calls' events since the last step, if known.
     """
 
     def __init__(
-        self, transaction: Transaction, settings: State, now: int, open_runs: set[str], assured: set[Hashable]
+        self,
+        transaction: Transaction,
+        settings: State,
+        now: int,
+        open_runs: set[str],
+        assured: set[Hashable],
+        step_calls: list[Envelope] | None,
     ) -> None:
         self.position, last_ts, self.leaf = transaction.head
         self.reader = self.transaction = transaction
-        self.state, self.now, self.open_runs, self.assured = settings, now, open_runs, assured
+        self.state, self.now, self.open_runs = settings, now, open_runs
+        self.assured, self.step_calls = assured, step_calls
         if now < last_ts:  # law: LG-02
             self.now = last_ts
+
+    @property
+    def calls(self) -> CallRows:
+        return CallRows(self.reader, self.position, self.step_calls)
 
     def append(self, envelope: Envelope, body: bytes, payload: Any = None) -> int:
         position = self.position = self.position + 1
@@ -114,8 +123,9 @@ class Commit(Appender):
                 self.state, self.open_runs = state.load(transaction), set()
             if envelope.type in projections.DOUBTFUL:
                 self.assured.clear()
-        if envelope.call:
-            self.assured.discard(_NO_CALLS)
+        if envelope.call and envelope.type in call_rows.EVENTS:
+            if self.step_calls is not None:
+                self.step_calls.append(envelope)
             if envelope.status == UNKNOWN:
                 self.assured.clear()
         if position % call_rows.STEP == 0:
@@ -125,11 +135,10 @@ class Commit(Appender):
     def _end_step(self) -> None:
         """What is done only now and then, to spare the other commits a page."""
         transaction, position = self.transaction, self.position
-        if _NO_CALLS not in self.assured:
-            call_rows.take_in(
-                transaction, call_rows.envelopes_between(transaction, position - call_rows.STEP, position)
-            )
+        calls, self.step_calls = self.step_calls, []
+        if calls is None:
+            calls = call_rows.envelopes_between(transaction, position - call_rows.STEP, position)
+        call_rows.take_in(transaction, calls)
         if position % tree.TILE == 0:
             tree.add_tile(transaction, position, tree.leaves_between(transaction, position - tree.TILE, position))
             self.assured.clear()  # which keeps it small
-        self.assured.add(_NO_CALLS)

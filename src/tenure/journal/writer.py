@@ -12,6 +12,7 @@ import msgspec
 from tenure.basics import crashpoints
 from tenure.errors import Corrupt, Invalid, RunEnded, TenureError, Unavailable
 from tenure.journal.view import Commit
+from tenure.ledger.envelope import Envelope
 from tenure.projections import runs, state
 from tenure.projections.state import State
 from tenure.storage.interface import ConnectionLost, Database, Head, HeadMoved, Reader, Transaction
@@ -51,6 +52,7 @@ class Writer:
         self._state = State()
         self._open_runs: set[str] = set()
         self._assured: set[Hashable] = set()
+        self._step_calls: list[Envelope] | None = None
         self._wary = 0
 
     def commit(self, work: Callable[[Commit], T], run_id: str | None) -> T:
@@ -126,12 +128,15 @@ class Writer:
             if transaction.head != known:
                 self._catch_up(transaction, jobs)
                 self._wary = _WARY_COMMITS if known else self._wary
-            commit = Commit(transaction, self._state, self._read_clock(), self._open_runs, self._assured)
+            commit = Commit(
+                transaction, self._state, self._read_clock(), self._open_runs, self._assured, self._step_calls
+            )
             for job in jobs:
                 if not job.done:
                     _run(job, commit)
             head = _finish(commit, jobs)
-            self._head, self._state, self._open_runs = head, commit.state, commit.open_runs
+            self._state, self._open_runs, self._step_calls = commit.state, commit.open_runs, commit.step_calls
+            self._head = head
         except HeadMoved:
             self._wary = _WARY_COMMITS
             raise
@@ -147,7 +152,7 @@ class Writer:
 
     def _catch_up(self, transaction: Transaction, jobs: list[_Job]) -> None:
         """Learns what others wrote, and whether commits that were never answered took place."""
-        self._assured.clear()
+        self._assured, self._step_calls = set(), None
         if transaction.query("SELECT epoch FROM state") != [(self._state.epoch,)]:
             self._state, self._open_runs = state.load(transaction), set()
         if not self._state.eras:

@@ -45,10 +45,10 @@ class CallRow(msgspec.Struct, gc=False):
 
 
 class CallRows:
-    """The calls as they are when `head` is the ledger's last position."""
+    """The calls as they are when `head` is the ledger's last position. `known` saves reading the step's events."""
 
-    def __init__(self, reader: Reader, head: int) -> None:
-        self._reader, self._head = reader, head
+    def __init__(self, reader: Reader, head: int, known: list[Envelope] | None = None) -> None:
+        self._reader, self._head, self._known = reader, head, known
 
     def at(self, position: int) -> CallRow | None:
         return self._recent.get(position) or _stored(self._reader, position)
@@ -77,7 +77,8 @@ class CallRows:
 
     @cached_property
     def _recent(self) -> dict[int, CallRow]:
-        return _changed_by(self._reader, envelopes_between(self._reader, self._head - self._head % STEP, self._head))
+        reader, head, known = self._reader, self._head, self._known
+        return _changed_by(reader, envelopes_between(reader, head - head % STEP, head) if known is None else known)
 
     def _unchanged(self, sql: str, values: Sequence[Any]) -> list[CallRow]:
         return [CallRow(*row) for row in self._reader.query(sql, values) if row[0] not in self._recent]
