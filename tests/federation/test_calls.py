@@ -55,6 +55,12 @@ def test_an_agent_calls_a_peer_in_its_turn(mill, bakery, lorries):
     assert [receipt] == mill.peers.receipts("bakery") and len(receipt.signed) == 2
 
 
+def test_an_agent_cant_have_a_card_signed(bakery):
+    team = Dispatcher(bakery.run, "acme")
+    team.submit(team.enrol(lambda turn: str(bakery.peers.card(address="https://elsewhere.example")), name="buyer"))
+    assert "taking its turn" in team.step().error
+
+
 def test_nothing_is_offered_by_default_or_to_others(mill, bakery, new_side):
     dairy = new_side("dairy")
     mill.pin(dairy)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import tenure
+from tenure.api.turns import refuse_an_agent
 from tenure.audit.signing import Signed
 from tenure.basics.names import Scope, check_actor, check_reason, require_human
 from tenure.capabilities import Descriptor
@@ -29,6 +30,7 @@ class Peers:
 
     def card(self, *, name: str | None = None, address: str | None = None) -> Signed:
         """This system's own card, to hand over. `address` is where it serves, if it does."""
+        refuse_an_agent()
         return cards.make_card(self._home, name, address)
 
     def list(self, *, removed: bool = False) -> builtins.list[Peer]:
