@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 import tenure
 from tenure.capabilities import OutcomeUnknown
 from tenure.projections.call_rows import STEP
@@ -76,6 +78,25 @@ def test_a_step_that_one_writer_ends_has_the_calls_of_another(store, system, s):
     assert [each.status for each in system.calls.list()] == ["unknown"] and system.verify().ok
 
 
+def test_a_commit_that_fails_at_a_steps_end_leaves_no_call_and_loses_none(system, run, s, monkeypatch):
+    def fail(point):
+        if point == "append.before_commit":
+            raise tenure.Unavailable("The disk is full.")
+
+    run.register(pay)
+    made = []
+    for short_of in (4, 5, 6):  # the failing intent ends the step with its first event, its second, or neither
+        fill_step(s)
+        fill_step(s, short_of)
+        s.call("pay", idempotency_key=f"before {short_of}")
+        with monkeypatch.context() as patch, pytest.raises(tenure.Unavailable):
+            patch.setattr("tenure.basics.crashpoints.reach", fail)
+            s.call("pay", idempotency_key="never")
+        made.append((f"before {short_of}", "ok"))
+    fill_step(s)
+    assert [(each.idempotency_key, each.status) for each in system.calls.list()] == made
+
+
 @only_sqlite
 def test_a_key_whose_call_has_lost_its_row_is_not_used_again(store, system, run, s):
     run.register(pay)
@@ -92,3 +113,22 @@ def test_no_statement_reads_the_table_alone():
     sources = Path(tenure.__file__).parent.rglob("*.py")
     found = {path.name for path in sources if re.search(r"(FROM|JOIN) calls\b", path.read_text(encoding="utf-8"))}
     assert found == {"call_rows.py"}
+
+
+def test_a_key_that_another_writer_has_just_used_is_replayed(store, run, s):
+    """On PostgreSQL a writer that has long been alone reads without the lock, and so can see past its own head."""
+    paid = []
+
+    def charge() -> int:
+        paid.append(1)
+        return len(paid)
+
+    with tenure.open(store) as other_system, other_system.boot("other") as other:
+        theirs = other.session(scope=s.scope)
+        run.register(charge)
+        other.register(charge)
+        fill_step(s)
+        for _ in range(20):
+            s.record("note")
+        assert theirs.call("charge", idempotency_key="once") == 1
+        assert s.call("charge", idempotency_key="once") == 1

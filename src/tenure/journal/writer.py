@@ -196,7 +196,11 @@ def _run(job: _Job, commit: Commit) -> None:
         if job.run_id is not None and job.run_id not in commit.open_runs:
             _admit(commit, job.run_id)
         job.result, job.error = job.work(commit), None
-    except (HeadMoved, Unavailable, Corrupt):
+    except (HeadMoved, Unavailable):
+        raise
+    except Corrupt:
+        if commit.transaction.hopeful:  # without the lock, another writer's commit can look like damage
+            raise HeadMoved from None
         raise
     except Exception as error:  # noqa: BLE001 - raised in the caller's own thread
         job.error = error
