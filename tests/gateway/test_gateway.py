@@ -245,6 +245,12 @@ def test_after_a_kill_the_call_is_unknown_and_is_not_made_again(system, store):
     wait_until(lambda: all(map(is_gone, [*family, odd.pid, mute.pid])))
 
 
+def test_it_ends_when_its_client_leaves_before_any_request(system, store, odd):
+    command = [sys.executable, "-m", "tenure", "gateway", config_file(odd=odd.entry()), "--store", store]
+    subprocess.run(command, input=b"", timeout=30, check=True)
+    assert system.runs()[-1].state == "closed"
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_closes_the_run_and_ends_the_children(system, store, odd, number):
     with (wire := Wire(store, config_file(odd=odd.entry()))).process as process:

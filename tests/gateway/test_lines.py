@@ -1,5 +1,7 @@
 """Whichever thread reads a pipe, each line arrives once, whole and in order."""
 
+import asyncio
+import json
 import os
 import queue
 import random
@@ -11,6 +13,7 @@ import pytest
 
 from tenure.gateway.attendant import Attendant
 from tenure.gateway.lines import Lines
+from tenure.gateway.pipes import Outbox
 from tests.support import wait_until
 
 needs_epoll = pytest.mark.skipif(not hasattr(select, "epoll"), reason="only Linux lends its pipes")
@@ -53,6 +56,21 @@ def test_a_file_is_read_like_a_pipe():
     Path("input").write_bytes(b"one\r\n\ntwo")
     piped = Piped(source="input")
     assert (piped.end(), piped.seen) == ("", [b"one\r", b"two"])
+
+
+@pytest.mark.parametrize("with_epoll", [True, False])
+def test_a_pipe_that_doesnt_block_carries_more_than_it_holds(with_epoll, monkeypatch):
+    if not with_epoll:
+        monkeypatch.delattr(select, "epoll", raising=False)
+    source, end = os.pipe()
+    os.set_blocking(source, False)
+    os.set_blocking(end, False)
+    piped, outbox = Piped(source=source), Outbox(os.fdopen(end, "wb"))
+    texts = ["x" * 1_000_000, "short"]
+    for text in texts:
+        outbox.put({"id": text})
+    asyncio.run(outbox.aclose())
+    assert piped.end() == "" and [json.loads(line)["id"] for line in piped.seen] == texts
 
 
 @needs_epoll

@@ -126,7 +126,10 @@ class _Alarm:
 
 
 def _read(descriptor: int) -> bytes:
-    try:
-        return os.read(descriptor, _CHUNK_BYTES)
-    except OSError:
-        return b""
+    while True:
+        try:
+            return os.read(descriptor, _CHUNK_BYTES)
+        except BlockingIOError:  # a client may hand over its pipe in non-blocking mode
+            select.select([descriptor], [], [])
+        except OSError:
+            return b""

@@ -99,11 +99,10 @@ class Outbox(_Stream):
                 return
 
     def _write(self) -> None:
-        with suppress(OSError), self._pipe as pipe:
+        with suppress(OSError), self._pipe:
             try:
                 while (line := self._lines.get()) is not None:
-                    pipe.write(line)
-                    pipe.flush()
+                    _write_whole(self._descriptor, line)
                     with self._lock:
                         self._queued -= 1
             finally:
@@ -136,6 +135,7 @@ class Inbox(_Stream):
     async def __anext__(self) -> SessionMessage | Exception:
         message = None if self._closed else await self._messages.get()
         if message is None:
+            self._closed = True  # the SDK asks again if the end comes before any request
             raise StopAsyncIteration
         self._room.release()
         return message
@@ -208,6 +208,15 @@ class Inbox(_Stream):
         except (ValueError, RecursionError):
             unreadable = types.ErrorData(code=types.PARSE_ERROR, message="the answer is not valid JSON-RPC")
             return types.JSONRPCError(jsonrpc="2.0", id=found["id"], error=unreadable)
+
+
+def _write_whole(descriptor: int, line: bytes) -> None:
+    rest = memoryview(line)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:  # a client may hand over its pipe in non-blocking mode
+            select.select([], [descriptor], [])
 
 
 def _fields_of(parsed: types.JSONRPCMessage) -> dict[str, Any]:
