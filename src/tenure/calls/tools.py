@@ -19,8 +19,6 @@ from tenure.errors import Invalid
 from tenure.ledger import values
 from tenure.policy.verdict import Verdict
 
-_is_text = str.__instancecheck__
-
 
 class Tool:
     """Without `hints`, the function takes the arguments as one dict. Without a function, the caller runs the tool."""
@@ -94,7 +92,7 @@ class Request:
     def __init__(self, tool: Tool, arguments: object, key: object, limits: Limits, failed: Sequence[Tool] = ()) -> None:
         descriptor = tool.descriptor
         arguments = {} if arguments is None else arguments
-        if not isinstance(arguments, (dict, Mapping)) or not all(map(_is_text, arguments)):
+        if not isinstance(arguments, (dict, Mapping)) or not all(isinstance(name, str) for name in arguments):
             raise Invalid(f"The arguments of {descriptor.name} are a dict by name, not a {type(arguments).__name__}.")
         self.tool = tool
         self.limits = limits

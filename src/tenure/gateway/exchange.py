@@ -64,9 +64,7 @@ class Exchange:
         return channel
 
     def _send(self, method: str, params: Json) -> Json:
-        channel, watch = self._link.channel, self._watch
-        if channel is None or watch.cancelled or not self._unchanged():
-            channel = self._channel()
+        channel, watch = self._channel(), self._watch
         answer = channel.send(method, params, watch.on_progress)
         cancel = answer.cancel
         try:

@@ -59,12 +59,10 @@ class Outbox(_Stream):
     def __init__(self, pipe: IO[bytes]) -> None:
         self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._pipe, self._lock, self._queued, self._closed = pipe, threading.Lock(), 0, False
-        self._descriptor, self._sure_to_fit = pipe.fileno(), 0
-        if hasattr(select, "poll"):
-            poll = select.poll()
-            poll.register(pipe, select.POLLOUT)
-            self._poll, self._has_room = poll.poll, [(self._descriptor, select.POLLOUT)]
-            self._sure_to_fit = select.PIPE_BUF
+        self._descriptor = pipe.fileno()
+        self._poll = select.poll() if hasattr(select, "poll") else None
+        if self._poll:
+            self._poll.register(pipe, select.POLLOUT)
         self._writer = threading.Thread(target=self._write, name="tenure-mcp-write", daemon=True)
         self._writer.start()
 
@@ -89,7 +87,7 @@ class Outbox(_Stream):
         with self._lock:
             if self._closed:
                 return
-            if self._queued or len(line) > self._sure_to_fit or self._poll(0) != self._has_room:
+            if self._queued or not self._has_room(len(line)):
                 self._queued += 1
                 self._lines.put(line)
                 return
@@ -97,6 +95,12 @@ class Outbox(_Stream):
                 os.write(self._descriptor, line)  # which saves waking the writer
             except OSError:
                 return
+
+    def _has_room(self, size: int) -> bool:
+        if self._poll is None or size > select.PIPE_BUF:
+            return False
+        ready = self._poll.poll(0)
+        return bool(ready) and ready[0][1] == select.POLLOUT
 
     def _write(self) -> None:
         with suppress(OSError), self._pipe:
