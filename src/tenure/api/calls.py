@@ -73,7 +73,7 @@ class Calls:
     @restartable
     def get(self, call: CallInfo | str) -> CallInfo:
         with self._journal.view() as view:
-            return history.describe(view, self._journal.database, [history.call_row(view, call)])[0]
+            return history.describe(view, self._journal.database, [history.call_row(view.calls, call)])[0]
 
 
 class RunCalls(Calls):

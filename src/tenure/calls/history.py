@@ -16,7 +16,7 @@ from tenure.errors import NotFound
 from tenure.journal.events import events_at
 from tenure.journal.view import View
 from tenure.ledger import types
-from tenure.projections.call_rows import CallRow
+from tenure.projections.call_rows import CallRow, CallRows
 from tenure.runs.deaths import death_of, run_rows
 from tenure.storage.interface import Database, Reader
 
@@ -59,10 +59,10 @@ def call_id_at(position: int) -> str:
     return f"{_PREFIX}{position:012x}{random_hex()[:20]}"
 
 
-def call_row(view: View, call: object) -> CallRow:
+def call_row(calls: CallRows, call: object) -> CallRow:
     call_id = getattr(call, "id", call)
     if isinstance(call_id, str) and is_id("call", call_id):
-        row = view.calls.at(int(call_id.removeprefix(_PREFIX)[:12], 16))
+        row = calls.at(int(call_id.removeprefix(_PREFIX)[:12], 16))
         if row and row.id == call_id:
             return row
     raise NotFound(f"There is no call {brief(call_id)}. `tenure calls list` shows them.")

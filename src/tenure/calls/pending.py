@@ -53,7 +53,7 @@ class PendingCall:
         def admit(commit: Commit, author: Author) -> Admitted | Recorded | TenureError:
             if lost:
                 record_lost(commit, caller.life, lost)
-            row = call_row(commit, resuming) if resuming else None
+            row = call_row(commit.calls, resuming) if resuming else None
             return Admission(commit, author, caller, request).decide(row)
 
         crashpoints.reach("call.before_intent")

@@ -42,7 +42,7 @@ def resolve(life: Life, registry: Registry, call: object, resolution: Resolution
     stated = values.tag({"content": resolution.result, "reason": resolution.reason}, limits, "resolution")
 
     def work(commit: Commit) -> CallInfo:
-        row = call_row(commit, call)
+        row = call_row(commit.calls, call)
         status = status_now(commit.reader, database, row)
         if status != UNKNOWN and not (row.outcome is None and (row.id, row.attempts) in registry.lost):
             raise Conflict(f"The call {row.id} is {status}. Only an unknown one can be resolved.", code="CA-11")
@@ -63,7 +63,7 @@ def resolve(life: Life, registry: Registry, call: object, resolution: Resolution
         ):  # these were held for a doubt that is now gone
             ended = Envelope(type=types.REVIEW_ENDED, proposal=proposal_id, proposed=position, **place)
             commit.write(ended, {"proposal_id": proposal_id, "resolved": row.id}, actor=actor)
-        return describe(commit, database, [call_row(commit, call)])[0]
+        return describe(commit, database, [call_row(commit.calls, call)])[0]
 
     return life.commit(work)
 
@@ -71,7 +71,7 @@ def resolve(life: Life, registry: Registry, call: object, resolution: Resolution
 def record_lost(commit: Commit, life: Life, lost: Collection[tuple[str, int]]) -> None:
     """Ends the calls whose outcome this run failed to write. To other runs they would look as if they still ran."""
     for call_id, attempts in sorted(lost):
-        row = call_row(commit, call_id)
+        row = call_row(commit.calls, call_id)
         if (row.status, row.run, row.attempts) == (RUNNING, life.id, attempts):
             place: dict[str, Any] = {"run": life.id, "scope": row.scope, "session": row.session}
             envelope = Envelope(type=types.CALL_FINISHED, call=row.id, proposed=row.position, status=UNKNOWN, **place)

@@ -133,8 +133,9 @@ class _Remote:
 
     def _first_call_under_its_key(self, view: View, context: CallContext) -> str:
         """Its id stands for the key, which may be personal, and means something else in each scope."""
-        row = call_row(view, context.id)
-        earlier = view.calls.under_key(row.scope, context.idempotency_key, self._descriptor.name)
+        calls = view.calls
+        row = call_row(calls, context.id)
+        earlier = calls.under_key(row.scope, context.idempotency_key, self._descriptor.name)
         return min([row, *earlier], key=lambda each: each.position).id
 
     def _countersign(self, line: Line, call: str, given: Signatures, status: str, waited: int) -> None:

@@ -172,7 +172,7 @@ def _keep(home: Home, commit: Commit, peer: str, signatures: Signatures, actor: 
 
 def own_call(view: View, it: Crossing) -> CallRow | None:
     if it.caller != it.peer:
-        return call_row(view, it.own_call_id) if it.own_call_id else None
+        return call_row(view.calls, it.own_call_id) if it.own_call_id else None
     scope = scope_ref(view.reader, scope_text(scope_for(it.peer)))
     rows = view.calls.under_key(scope or 0, it.call_id, it.tool)
     return rows[-1] if rows else None

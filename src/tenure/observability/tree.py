@@ -70,9 +70,10 @@ def _spans_of(journal: Journal, scope: str | None, name: str) -> tuple[dict[int,
         spans += reader.between(0, view.position, session)
     with journal.view() as view:
         spans += _left_open(journal, view, list(reader.open.values()))
+        calls = view.calls
         for span in spans:
             if span.kind == TOOL and span.status == UNKNOWN:
-                settled = call_row(view, span.details["call_id"]).status
+                settled = call_row(calls, span.details["call_id"]).status
                 span.details["settled_as"] = None if settled in (UNKNOWN, RUNNING) else settled
         for session in sessions:
             spans += imported_spans(view, session)

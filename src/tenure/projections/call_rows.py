@@ -18,7 +18,7 @@ from tenure.capabilities.failures import RUNNING, UNKNOWN
 from tenure.errors import Corrupt
 from tenure.ledger import types
 from tenure.ledger.envelope import Envelope, decode_envelope
-from tenure.storage.interface import UNBOUNDED, Reader, Tables, marks
+from tenure.storage.interface import Reader, Tables, marks
 
 STEP = 64
 EVENTS = (types.CALL_REQUESTED, types.CALL_RETRIED, types.CALL_FINISHED, types.CALL_RESOLVED)
@@ -72,7 +72,7 @@ class CallRows:
         test, tested = (f"{where} AND status = ?", (*values, status)) if status else (where, values)
         sql = f"SELECT * FROM calls WHERE {test} ORDER BY position DESC LIMIT ?"
         recent = [row for row in self._recent.values() if status in (None, row.status)]
-        rows = self._unchanged(sql, (*tested, min(most + len(self._recent), UNBOUNDED)))
+        rows = self._unchanged(sql, (*tested, most + len(self._recent)))
         return sorted(rows + self._passing(recent, where, values), key=attrgetter("position"), reverse=True)[:most]
 
     @cached_property

@@ -36,7 +36,7 @@ class Life:
             now = journal.database.now_sql
             commit.transaction.execute(f"INSERT INTO leases VALUES (?, {now}, {now} + ?)", (self.id, self._lease))
             recovered = payload["boot_mode"] == "recover"
-            return payload, check, inherited_by(commit.reader, self.id) if recovered else Inherited()
+            return payload, check, inherited_by(commit, self.id) if recovered else Inherited()
 
         self.boot_payload, self.startup_check, self.inherited = journal.writer.commit(start, None)
         exits.watch(self.shut_down)
@@ -60,7 +60,7 @@ class Life:
         def take_over(commit: Commit) -> tuple[list[str], Inherited]:
             dead = boot.dead_runs(commit, self.journal.database, self.run.app)
             taken = boot.take_over(commit, self.run, [each for each in dead if each[0].id != self.id])
-            return taken, inherited_by(commit.reader, self.id)
+            return taken, inherited_by(commit, self.id)
 
         taken, self.inherited = self.commit(take_over)
         return taken

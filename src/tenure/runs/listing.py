@@ -13,11 +13,10 @@ from tenure.journal.paging import ALL, bound
 from tenure.journal.search import no_such_run
 from tenure.journal.view import View
 from tenure.projections import runs
-from tenure.projections.call_rows import CallRows
 from tenure.projections.sessions import scope_ref
 from tenure.runs.deaths import RunRow, death_of, last_signs, run_rows
 from tenure.runs.relocation import relocation_of
-from tenure.storage.interface import Database, Reader, end_of_prefix, head_of
+from tenure.storage.interface import Database, Reader, end_of_prefix
 
 UNCLOSED = ("dead", runs.RECOVERED, runs.ABANDONED)
 
@@ -162,14 +161,14 @@ def list_sessions(reader: Reader, where: str, values: tuple[Any, ...], last: int
     ]
 
 
-def inherited_by(reader: Reader, run_id: str) -> Inherited:
-    held = "holder = ? AND run <> holder"
+def inherited_by(view: View, run_id: str) -> Inherited:
+    reader, held = view.reader, "holder = ? AND run <> holder"
     proposals = reader.query(f"SELECT id FROM proposals WHERE {held} ORDER BY position", (run_id,))
     # By app and not by holder, so that a call is listed by each recovery until someone settles it.
     of_an_ended_run = (
         "(SELECT r.app FROM runs r WHERE r.id = calls.run AND r.status IN (?, ?)) = (SELECT app FROM runs WHERE id = ?)"
     )
-    calls = CallRows(reader, head_of(reader)[0]).unsettled(of_an_ended_run, (runs.RECOVERED, runs.CLOSED, run_id))
+    calls = view.calls.unsettled(of_an_ended_run, (runs.RECOVERED, runs.CLOSED, run_id))
     return Inherited(
         tuple(list_sessions(reader, f"s.ref IN (SELECT session FROM openings WHERE {held})", (run_id,))),
         tuple(row[0] for row in proposals),
